@@ -7,7 +7,7 @@ from rotwatch.capture import twins
 from rotwatch.capture.request import Request, read_call
 from rotwatch.capture.runs import deliver
 from rotwatch.capture.shapes import Reply
-from rotwatch.capture.shapes.openai_chat import plain_reply
+from rotwatch.capture.shapes.plain_replies import plain_reply
 from rotwatch.core.safety import Guard, warn_once
 from rotwatch.core.types import Exchange, Outcome, Status
 

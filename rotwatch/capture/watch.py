@@ -15,7 +15,7 @@ from rotwatch.capture.plan import Plan
 from rotwatch.capture.scope import NO_SCOPE, active_frame, current_scope, latest_frame
 from rotwatch.capture.shapes import Reply, add_chunk, read_reply
 from rotwatch.capture.shapes.fields import json_text
-from rotwatch.capture.shapes.openai_chat import take_plain_reply
+from rotwatch.capture.shapes.plain_replies import take_plain_reply
 from rotwatch.capture.streams import carried, is_stream
 from rotwatch.core.safety import Guard, swallow
 

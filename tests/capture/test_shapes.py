@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 from rotwatch.capture.request import copy_request, read_call
 from rotwatch.capture.shapes import Reply, add_chunk, read_messages, read_prompt, read_reply, read_tools
-from rotwatch.capture.shapes.openai_chat import plain_reply, take_plain_reply
 from rotwatch.core.types import Message, ToolCall
 from tests.support.replies import completion
 
@@ -142,12 +141,6 @@ def test_a_stream_that_stops_before_its_last_chunk_is_incomplete():
 def test_a_filtered_reply_is_an_error_and_a_size_of_zero_is_unknown():
     reply = read_reply(completion(None, tokens=0, reason="content_filter"))
     assert (reply.status, reply.error_type, reply.input_tokens) == ("error", "ContentFiltered", None)
-
-
-def test_the_quick_reading_of_a_plain_reply_equals_the_full_one():
-    for raw in (completion(), as_object(completion() | {"id": "r"}), completion(tokens=0)):
-        assert vars(plain_reply(*take_plain_reply(raw))).items() <= vars(read_reply(raw)).items()
-    assert take_plain_reply(completion(reason="length")) is None
 
 
 @pytest.mark.parametrize(

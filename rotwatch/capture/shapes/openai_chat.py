@@ -1,7 +1,5 @@
 """OpenAI Chat Completions and legacy completions, and the many services that copy them."""
 
-from typing import Any
-
 from rotwatch.capture.shapes.content import add_content, reads_parts
 from rotwatch.capture.shapes.fields import Fields, count, fields, items
 from rotwatch.capture.shapes.turn import Reply, Turn
@@ -22,32 +20,6 @@ def add_reply(reply: Reply, raw: Fields) -> bool:
         reply.identify("openai", raw.get("model"), raw.get("id"))
         reply.set_usage(usage.get("prompt_tokens"), usage.get("completion_tokens"))
     return known
-
-
-def take_plain_reply(raw: Any) -> tuple[Any, ...] | None:
-    """The few values of a whole reply that is only text, for `plain_reply`. Far quicker than reading it."""
-    try:
-        whole = raw if type(raw) is dict else raw.__dict__
-        (choice,), usage = whole["choices"], whole["usage"]
-        if type(choice) is not dict:
-            choice, usage = choice.__dict__, usage.__dict__
-        message = choice["message"] if type(choice["message"]) is dict else choice["message"].__dict__
-        text, reason = message["content"], choice["finish_reason"]
-        if type(text) is str and text and reason == "stop" and not message.get("tool_calls"):
-            return text, whole["model"], whole.get("id"), usage["prompt_tokens"], usage["completion_tokens"]
-    except (LookupError, AttributeError, TypeError, ValueError):
-        pass
-    return None
-
-
-def plain_reply(text: str, model: object, reply_id: object, input_tokens: object, output_tokens: object) -> Reply:
-    reply = Reply()
-    reply.readable = True
-    reply.add_piece(text)
-    reply.identify("openai", model, reply_id)
-    reply.set_usage(input_tokens, output_tokens)
-    reply.stop("stop")
-    return reply
 
 
 def add_message(turn: Turn, message: Fields) -> None:

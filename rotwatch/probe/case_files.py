@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from rotwatch.capture.files import cells
-from rotwatch.capture.files.csv_table import find_header, table_rows
+from rotwatch.capture.files.csv_header import find_header
+from rotwatch.capture.files.csv_table import table_rows
 from rotwatch.capture.files.fields import FieldMap, plain
 from rotwatch.capture.files.file_reader import json_entries
 from rotwatch.capture.files.formats import HEAD_BYTES, detect

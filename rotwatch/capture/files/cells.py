@@ -20,6 +20,9 @@ _TRUE = "true t yes y 1 1.0 1,0 ok pass passed correct success ✓ ✔ wahr vrai
 _FALSE = "false f no n 0 0.0 0,0 fail failed incorrect wrong failure ✗ ✘ falsch faux falso onwaar nein non nee"
 _BOOLEANS = dict.fromkeys(_TRUE.split(), True) | dict.fromkeys(_FALSE.split(), False)
 _ROUNDED_ID = re.compile(r"\d[.,]\d+E\+\d\d")
+_DAMAGED_ID = re.compile(r"\d(?:[.,]\d+)?[Ee]\+[1-9]\d|#(?:REF!|VALUE!|NUM!|NULL!|DIV/0!|NAME\?|#{3,})")
+# NumPy prints no comma between items, and Python would join two strings into one.
+_ITEM_END = re.compile(r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|\})(\s+(?=['"{]))?""")
 _SPACE = " \t\n\r\xa0\u2007\u2009\u202f\u3000\u200b\ufeff"
 _LONGEST_LITERAL = 1_000_000
 
@@ -49,6 +52,13 @@ def read_name(value: object) -> str | None:
     raise InputError(f"expected text, not {shown_cell(value)}")
 
 
+def read_id(value: object) -> str | None:
+    name = read_name(value)
+    if name and ("+" in name or name[0] == "#") and _DAMAGED_ID.fullmatch(name):
+        raise InputError(f"{shown_cell(name)} is an id that a spreadsheet has damaged; export that column as text")
+    return name
+
+
 def read_boolean(value: object) -> bool | None:
     if value is None or isinstance(value, bool):
         return value
@@ -69,7 +79,8 @@ def unpacked(value: object) -> Any:
             raise
     try:
         with warnings.catch_warnings(action="ignore"):
-            return json.loads(json.dumps(ast.literal_eval(text)))
+            listed = _ITEM_END.sub(lambda end: end[1] + ("," if end[2] else ""), text)
+            return json.loads(json.dumps(ast.literal_eval(listed)))
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         return value
 

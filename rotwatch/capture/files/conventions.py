@@ -13,11 +13,14 @@ from rotwatch.capture.files.numbers import marks_shown, read_number
 from rotwatch.capture.files.options import ReadOptions
 from rotwatch.capture.files.problems import FileError, shown_cell
 from rotwatch.capture.files.times import day_first_in, read_time
+from rotwatch.core.clock import now_us, to_datetime
 from rotwatch.core.errors import InputError
 
 _ROWS_SURVEYED = 20_000
 _FAILURE = re.compile(r"fail|err|time.?out|timed|exception|cancel|abort|^[45]\d\d$")
-_THREE_PAIRS = re.compile(r"\s*(\d\d)([-/.])\d\d[-/.](\d\d)(?!\d)")
+_THREE_PAIRS = re.compile(r"\s*(\d\d)[-/.]\d\d?[-/.](\d\d)(?!\d)")
+_DOTTED_DATE = re.compile(r"(?<![\d:.])\d\d?\. ?\d\d?\. ?\d\d")
+_FIRST_YEAR = 20  # of the century: no LLM's log is older
 
 
 def _is_count(number: float) -> bool:
@@ -111,16 +114,25 @@ class Conventions:
         return True
 
     def _with_century(self, text: str, date: re.Match[str]) -> str:
-        """26-03-04 may start with its year. So may 26/03/04, if it would otherwise be older than any LLM."""
         if self._options.dates == "year-first":
             return f"20{text}"
-        if not self._options.dates and int(date[1]) >= 20 and (date[2] == "-" or int(date[3]) < 20):
+        if not self._options.dates and int(date[1]) >= _FIRST_YEAR and (int(date[2]) < _FIRST_YEAR or self._years_lead):
             raise FileError(f"time: {shown_cell(text)} may start with its year; add --dates year-first or day-first")
         return text
+
+    @cached_property
+    def _years_lead(self) -> bool:
+        """Whether every date in the file could start with its year."""
+        years = range(_FIRST_YEAR, to_datetime(now_us()).year % 100 + 1)
+        dates = (_THREE_PAIRS.match(str(row.get("time"))) for row in self._reread())
+        return all(int(date[1]) in years for date in dates if date)
 
     def _is_day_first(self, text: str) -> bool:
         if self._options.dates in ("day-first", "month-first"):
             return self._options.dates == "day-first"
+        if _DOTTED_DATE.search(text):
+            # Hardly anyone writes the month first with dots.
+            return self._date_orders != {False}
         if len(self._date_orders) == 1:
             return True in self._date_orders
         if (own := day_first_in(text)) is not None:

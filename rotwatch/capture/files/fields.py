@@ -11,6 +11,7 @@ from rotwatch.core.errors import InputError
 
 TAG = "tags."
 TARGETS = ("call_id", "trace_id", "session")
+IDS = ("id", "span_id", *TARGETS)
 # Only a call has these. They stay in a row when null, to show that its file is one of calls.
 CALL_CONTENT = frozenset(("messages", "prompt", "response", "input_tokens", "output_tokens"))
 OUTCOME_FIELDS = ("id", "time", "name", "ok", "value", *TARGETS)

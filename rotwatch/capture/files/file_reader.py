@@ -8,7 +8,8 @@ from itertools import islice
 from typing import Any
 
 from rotwatch.capture.files.conventions import Conventions
-from rotwatch.capture.files.csv_table import Header, find_header, table_rows
+from rotwatch.capture.files.csv_header import Header, find_header
+from rotwatch.capture.files.csv_table import table_rows
 from rotwatch.capture.files.fields import CALL_CONTENT, OUTCOME_FIELDS, FieldMap, Row, join_field, plain
 from rotwatch.capture.files.formats import Format
 from rotwatch.capture.files.id_lists import is_id_heading, listed_ids

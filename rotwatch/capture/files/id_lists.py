@@ -4,8 +4,9 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 
+from rotwatch.capture.files.csv_cells import as_id
+from rotwatch.capture.files.csv_header import DELIMITERS, HEADER_WITHIN
 from rotwatch.capture.files.csv_records import csv_records
-from rotwatch.capture.files.csv_table import DELIMITERS, HEADER_WITHIN, as_id
 from rotwatch.capture.files.fields import plain
 from rotwatch.capture.files.problems import Entry, FileError, shown
 from rotwatch.core.errors import InputError

@@ -7,7 +7,7 @@ from typing import Any
 
 from rotwatch.capture.files import cells, texts
 from rotwatch.capture.files.conventions import Conventions
-from rotwatch.capture.files.fields import CALL_CONTENT, OUTCOME_FIELDS, TAG, TARGETS, Row, join_field
+from rotwatch.capture.files.fields import CALL_CONTENT, IDS, OUTCOME_FIELDS, TAG, TARGETS, Row, join_field
 from rotwatch.capture.files.identity import ExchangeWithOwnId, ImportClock, RowIds, digest
 from rotwatch.capture.files.limits import MAX_TAGS, MAX_TURNS
 from rotwatch.capture.files.options import ReadOptions
@@ -17,7 +17,7 @@ from rotwatch.core.frozen import adopt
 from rotwatch.core.types import Exchange, Message, Outcome
 
 DEFAULT_SITE = "imported"
-_NAMES = ("id", "site", "model", "session", "trace_id", "call_id", "span_id", "request_model", "provider")
+_NAMES = ("site", "model", "request_model", "provider")
 _CHOICES = {"source": ("probe",), "token_source": ("tiktoken", "estimate")}
 _RENAMED = {"time": "time_us", "ok": "correct", "prompt": "messages", "response": "reply"}
 _STRUCTURED = frozenset(("tags", "expected", "messages", "reply", "tools"))
@@ -48,12 +48,14 @@ class RowReader:
         self._anonymous_ids = cache(anonymous_ids or RowIds)
         self._site = options.site or DEFAULT_SITE
         common: dict[str, Reader] = {"time": conventions.time, "ok": cells.read_boolean}
-        self._outcome_readers = dict.fromkeys(OUTCOME_FIELDS, cells.read_name) | common | {"value": conventions.number}
+        self._outcome_readers = dict.fromkeys(OUTCOME_FIELDS, cells.read_id) | common
+        self._outcome_readers |= {"name": cells.read_name, "value": conventions.number}
         if "ok" in options.fixed and "value" not in (*options.mapping, *options.fixed):
             # How it went is given, and a support desk's `Value` is the order's.
             del self._outcome_readers["value"]
         readers: dict[str, Reader] = {
             **dict.fromkeys(_NAMES, cells.read_name),
+            **dict.fromkeys(IDS, cells.read_id),
             **{field: _one_of(choices) for field, choices in _CHOICES.items()},
             "status": conventions.status,
             **common,

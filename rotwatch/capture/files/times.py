@@ -25,7 +25,7 @@ _ZONE_HOURS |= {"est": -5, "edt": -4, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7
 # fromisoformat alone would take 15.30 for a fraction of a second, and a date's offset for its time.
 _ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:|\d{8}T\d{4}")
 _DIGITS = re.compile(r"\d+(?:[.,]\d+)?")
-_ROUNDED = re.compile(r"\d[.,]\d{1,7}[eE]\+?\d+")
+_ROUNDED = re.compile(r"\d(?:[.,]\d{1,7})?[eE]\+?\d+")
 _CLOCK = re.compile(
     r"(?:(?<=\d)[t_:]|[\s,]+(?:at |@ |- )?)(?P<hour>\d\d?)(?:(?P<colon>[:.])(?P<minute>\d\d)"
     r"(?:(?P=colon)(?P<second>\d\d)(?:[.,:](?P<fraction>\d+))?)?|(?=\s?[ap]\.?m))"
@@ -122,8 +122,7 @@ def _date(text: str, day_first: Callable[[], bool]) -> tuple[int, int, int]:
         return int(found[1]), int(found[2]), int(found[3])
     if found := _YEAR_LAST.fullmatch(text):
         first, second, year = int(found[1]), int(found[2]), _year(found[3])
-        # Nobody writes the month first with dots.
-        return (year, second, first) if first == second or "." in text or day_first() else (year, first, second)
+        return (year, second, first) if first == second or day_first() else (year, first, second)
     for spelling in _NAMED_MONTH:
         if (found := spelling.fullmatch(text)) and found["month"] in _MONTHS:
             return _year(found["year"]), _MONTHS[found["month"]], int(found["day"])

@@ -1,0 +1,88 @@
+"""Files that could be taken to say something else."""
+
+import pytest
+
+from rotwatch.core.clock import iso
+from tests.files.helpers import read, read_cleanly
+
+
+def dates(reading):
+    return [iso(time_us)[:10] for time_us in reading.each("time_us")]
+
+
+@pytest.mark.parametrize("mark", ["NULL", "NA", "NaN", "\\N", "#N/A", "-"])
+def test_a_mark_for_a_missing_value_is_no_text_check_or_model(save, mark):
+    found = read_cleanly(save(f"prompt,response,expected,model,input_tokens\n{','.join([mark] * 4)},20000\n"))
+    (call,) = found.calls
+    assert (call.messages, call.reply, call.expected, call.model, call.input_tokens) == (None, None, (), None, 20000)
+    assert f"expected: {mark!r} was read as an empty cell" in found.notes
+
+
+def test_words_that_may_be_answers_or_places_stay(save):
+    (call,) = read_cleanly(save('site,prompt,response,expected\nNA,Who?,None,"[""NA""]"\n')).calls
+    assert (call.site, call.reply.text, call.expected) == ("NA", "None", ("NA",))
+
+
+def test_a_label_of_totals_may_be_in_any_column(save):
+    assert read_cleanly(save("site,model,input_tokens\nqa,m,300\n,Total,300\n")).each("model") == ["m"]
+
+
+@pytest.mark.parametrize(
+    "rows", ["qa,5,x\nsum,6,\naverage,7,", "qa,5,x\nTotal,6,\nqa,7,x", "Total,5,\nTotal,6,\nTotal,7,"]
+)
+def test_a_site_may_have_a_name_like_total(save, rows):
+    assert read_cleanly(save(f"site,input_tokens,notes\n{rows}\n")).each("input_tokens") == [5, 6, 7]
+
+
+def test_a_second_table_is_not_read_under_the_first_header(save):
+    found = read(save("input_tokens,output_tokens\n1000,10\n\noutput_tokens,input_tokens\n20,2000\n"))
+    assert found.each("input_tokens") == [1000]
+    assert found.refusals[0].startswith("data:4: a second table")
+
+
+@pytest.mark.parametrize("row", ["a,12,500,30,", "a,1000,0,5,"])
+def test_a_number_that_its_comma_cut_in_two_is_a_bad_row(save, row):
+    found = read(save(f"model,input_tokens,depth,notes\n{row}\n"))
+    assert (found.calls, found.refusals) == ([], ["data:2: expected 4 cells, as on line 1, but found 5"])
+
+
+def test_small_numbers_side_by_side_are_not_one_where_every_row_ends_in_a_comma(save):
+    found = read_cleanly(save("model,input_tokens,output_tokens\na,800,120,\na,9000,12,\n"))
+    assert found.each("input_tokens") == [800, 9000]
+
+
+@pytest.mark.parametrize("mark", "/.-")
+def test_dates_that_could_all_start_with_their_year_need_the_option(save, mark):
+    unclear = "time\n25/03/21\n25/03/22\n".replace("/", mark)
+    assert "--dates year-first" in read(save(unclear)).refusals[0]
+    assert dates(read_cleanly("data", dates="year-first")) == ["2025-03-21", "2025-03-22"]
+    assert dates(read_cleanly(save(unclear + f"14{mark}03{mark}22\n")))[0] == "2021-03-25"
+
+
+def test_dates_with_dots_are_day_first_unless_the_option_or_the_file_says_otherwise(save):
+    assert dates(read_cleanly(save("time\n03.04.2026\n"))) == ["2026-04-03"]
+    assert dates(read_cleanly("data", dates="month-first")) == ["2026-03-04"]
+    assert dates(read_cleanly(save("time\n03.04.2026\n03.14.2026\n"))) == ["2026-03-04", "2026-03-14"]
+
+
+def test_a_duration_beside_a_date_is_not_a_time(save):
+    assert "--map time=Date" in read(save("Date,Time,input_tokens\n2026-03-14,45123,100\n")).refusals[0]
+    assert dates(read_cleanly("data", mapping={"time": "Date"})) == ["2026-03-14"]
+
+
+def test_arrays_as_numpy_prints_them_keep_their_items_apart(save):
+    messages = "[{'role': 'user', 'content': 'a } {'}\n {'role': 'user', 'content': 'b'}]"
+    (call,) = read_cleanly(save(f"messages,expected,tags\n\"{messages}\",['Paris' 'Rome'],['a' 'b']\n")).calls
+    assert [message.text for message in call.messages] == ["a } {", "b"]
+    assert (call.expected, call.tags) == (("Paris", "Rome"), {"a": "true", "b": "true"})
+
+
+@pytest.mark.parametrize("cell", ["1E+15", "1.23457e+11", "#REF!", "########"])
+def test_an_id_that_a_spreadsheet_has_damaged_is_refused(save, cell):
+    found = read(save(f"session,input_tokens\n{cell},5\n#4711,6\n"))
+    assert found.each("session") == ["#4711"]
+    assert "spreadsheet has damaged" in found.refusals[0]
+
+
+def test_a_time_rounded_to_one_digit_is_refused(save):
+    assert "spreadsheet has rounded" in read(save("time,ok\n2E+12,1\n")).refusals[0]

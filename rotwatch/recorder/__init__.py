@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 
 from rotwatch.core.forking import after_fork_in_child
 from rotwatch.core.safety import Guard, inside_rotwatch
@@ -31,6 +32,7 @@ _worker = Worker()
 _sinks: list[Sink] = []
 _exit_hooked = False
 _exited = False
+_in_pool = False
 _waited_at_exit = 0.0
 
 
@@ -44,7 +46,7 @@ def submit(pending: Pending, settings: Settings) -> None:
     _worker.submit(pending, settings)
     if _exited:
         _worker.finish(0, _EXIT_RESCUE_SECONDS)
-    elif settings.flush == "each_call":
+    elif _in_pool or settings.flush == "each_call":
         _worker.deliver(_EACH_CALL_SECONDS)
 
 
@@ -88,7 +90,7 @@ def redirect(sink: Sink) -> Iterator[None]:
 
 def hook_exit() -> None:
     """Call it before holding a call back: the process may end before anything is submitted."""
-    global _exit_hooked
+    global _exit_hooked, _in_pool
     if _exit_hooked:
         return
     _exit_hooked = True
@@ -97,6 +99,8 @@ def hook_exit() -> None:
         from multiprocessing.util import Finalize
 
         Finalize(None, _at_exit, exitpriority=0)
+        # Leaving `with Pool()` kills its workers as soon as the last result is in.
+        _in_pool = "PoolWorker-" in processes.current_process().name
 
 
 def start_exit(seconds: float) -> None:
@@ -105,8 +109,14 @@ def start_exit(seconds: float) -> None:
     began = time.monotonic()
     with Guard("saving calls at exit"):
         _release_held(exiting=False)
-        _worker.deliver(seconds)
-    _waited_at_exit = time.monotonic() - began
+        _worker.deliver(min(seconds, max(_EXIT_WAIT_SECONDS - _waited_at_exit, 0)))
+    _waited_at_exit += time.monotonic() - began
+
+
+@cache
+def deliver_before_driver_exits() -> None:
+    """Call it once a driver has set an exit handler of its own. The last to be registered runs first."""
+    atexit.register(start_exit, _EXIT_WAIT_SECONDS)
 
 
 def _release_held(*, exiting: bool) -> None:
@@ -133,9 +143,9 @@ def _at_exit() -> None:
 
 
 def _start_afresh() -> None:
-    global _worker, _exit_hooked, _exited
+    global _worker, _exit_hooked, _exited, _in_pool
     _inherited.append(_worker)
-    _worker, _exit_hooked, _exited = Worker(), False, False
+    _worker, _exit_hooked, _exited, _in_pool = Worker(), False, False, False
 
 
 # Kept alive, because collecting the parent's connections here would close them under the parent.

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from rotwatch import recorder
 from rotwatch.core.clock import now_us
 from rotwatch.core.errors import RotwatchError
 from rotwatch.core.safety import swallow, untraced, warn_once
@@ -144,6 +145,8 @@ class Destination:
                     from rotwatch.store.database import open_store
 
                     self._store = open_store(self.settings.db_url, lock_wait_seconds=_LOCK_WAIT_SECONDS)
+                    if "chdb" in self._store.url.query:
+                        recorder.deliver_before_driver_exits()
                 use(self._store)
         except RotwatchError as error:
             warn_once("store away", f"{error}. Calls wait in the spool until it is back; see `rotwatch doctor`.")

@@ -82,6 +82,32 @@ def test_a_pool_that_is_closed_keeps_its_workers_calls(method):
     assert len(recorded()[0]) == 10
 
 
+@pytest.mark.parametrize("method", ["fork", pytest.param("spawn", marks=pytest.mark.slow)])
+def test_a_pool_that_kills_its_workers_keeps_their_calls(method):
+    program = f"""
+        import multiprocessing
+        if __name__ == "__main__":
+            with multiprocessing.get_context({method!r}).Pool(2) as pool:
+                pool.map(ask, ["Which cabin?"] * 10)
+    """
+    run_program(app(program))
+    assert [call.coverage for call in recorded()[0]] == [1] * 10
+
+
+@pytest.mark.slow
+def test_the_last_call_is_stored_before_an_embedded_clickhouse_shuts_down(clickhouse):
+    program = """
+        rotwatch.configure(db="clickhousedb:///default?chdb=data", home=".")
+        ask("Which cabin?")
+        assert rotwatch.flush(60)
+        ask("Which deck?")
+    """
+    assert run_program(app(program)).stderr == ""
+    assert not list(Path().rglob("*.spool"))
+    listing = ["calls", "--format", "json", "--db", "clickhousedb:///default?chdb=data"]
+    assert len(run_program(f"from rotwatch.cli import cli; cli({listing})").stdout.splitlines()) == 2
+
+
 def test_calls_made_while_the_program_exits_are_kept():
     run_program("import atexit\natexit.register(lambda: ask('last'))\n" + app('atexit.register(ask, "first")'))
     assert len(recorded()[0]) == 2

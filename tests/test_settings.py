@@ -7,6 +7,7 @@ import rotwatch
 from rotwatch import settings
 from rotwatch.core.clock import DAY, HOUR
 from rotwatch.core.errors import InputError
+from rotwatch.store.engines import parse_url
 from tests.support.commands import run_cli
 
 FILE = """\
@@ -87,7 +88,10 @@ def test_values_may_be_spelled_as_people_do(monkeypatch, key, spelled, value):
         ({"threshold": 16.000}, "could mean 16 or 16000"),
         ({"sites": {"a": {"limit": 1}}}, "sites: 'a': unknown key 'limit'"),
         ({"retention": 30}, "like 30m, 24h or 7d"),
-        ({"retention": "0d"}, "longer than zero"),
+        ({"retention": "0d"}, "under an hour"),
+        ({"retention": "6m"}, "write months in days"),
+        ({"lookback": "90M"}, "could be minutes or months"),
+        ({"db": "clickhousedb:///default?chdb="}, "needs a folder"),
         ({"db": "mysql://me:secret@host/db"}, "mysql:// is not supported"),
         ({"db": "sqlite://"}, "a SQLite store is a file"),
     ],
@@ -100,7 +104,7 @@ def test_a_mistake_names_its_cause_and_changes_nothing(arguments, message):
 
 
 def test_a_broken_file_is_named_with_its_line():
-    Path("rotwatch.toml").write_text("keep = 0.9\nstore_text = none")
+    Path("rotwatch.toml").write_text('keep = 0.9\nstore_text = "none\n')
     assert re.search(r"rotwatch\.toml.*line 2", run_cli("db", "upgrade", status=2).stderr)
 
 
@@ -131,3 +135,28 @@ def test_what_pasting_left_in_a_file_is_named(line, cause):
     Path("rotwatch.toml").write_text(f"export = true\n{line}\n", encoding="utf-8")
     with pytest.raises(InputError, match=f"line 2.*{cause}"):
         settings.current()
+
+
+def test_values_that_toml_would_want_in_quotes_are_read_as_typed():
+    typed = "disabled = TRUE\nexport = no  # for now\nsample_rate = 0,1\nthreshold = 16,000\nretention = 180d"
+    Path("rotwatch.toml").write_text(typed)
+    now = settings.current()
+    assert (now.disabled, now.export, now.sample_rate, now.threshold) == (True, False, 0.1, 16_000)
+    assert now.retention == 180 * DAY
+
+
+def test_a_pyproject_must_stay_valid_but_may_spell_the_table_in_any_case():
+    Path("pyproject.toml").write_text("[tool.Rotwatch]\ndisabled = yes\n")
+    with pytest.raises(InputError, match=r"line 2.*Put that line's value in quotes"):
+        settings.current()
+    Path("pyproject.toml").write_text("[tool.Rotwatch]\ndisabled = true\n")
+    assert settings.current().disabled
+
+
+def test_an_embedded_clickhouse_lies_beside_the_file_that_names_it(monkeypatch):
+    Path("rotwatch.toml").write_text('db = "clickhousedb:///default?chdb=my data"')
+    folder = Path("my data").absolute()
+    Path("below").mkdir()
+    monkeypatch.chdir("below")
+    monkeypatch.delenv("ROTWATCH_DB")
+    assert parse_url(settings.current().db_url).query["chdb"] == str(folder)

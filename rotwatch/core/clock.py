@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 
 from rotwatch.core.errors import InputError
@@ -41,17 +42,27 @@ def parse_duration(text: object) -> int:
         return text // _MICROSECOND
     match = _DURATION.fullmatch(text.strip().lower()) if isinstance(text, str) else None
     if not match:
-        raise InputError(f"{text!r} is not a duration; write it like 30m, 24h or 7d")
+        raise InputError(f"{text!r} is not a duration; write it like 30m, 24h or 7d, and months or years in days")
+    if str(text).rstrip().endswith("M"):
+        raise InputError(f"{text!r} could be minutes or months; write minutes as m, and months in days, such as 180d")
     return min(round(float(match[1]) * _UNITS[match[2]]), _LONGEST)
 
 
-def parse_bound(text: str, now: int) -> int | None:
+def parse_age(text: object) -> int:
+    """How old data may be. Here `6m` is likelier to mean months than minutes, and would remove nearly everything."""
+    age = parse_duration(text)
+    if age < HOUR:
+        raise InputError(f"{text!r} is under an hour; m is minutes, so write months in days, such as 180d")
+    return age
+
+
+def parse_bound(text: str, now: int, read_age: Callable[[str], int] = parse_duration) -> int | None:
     """The time that `7d` (ago), a date or `all` (None) stands for."""
     text = text.strip()
     if text.lower() == "all":
         return None
     if _DURATION.fullmatch(text.lower()):
-        return now - parse_duration(text)
+        return now - read_age(text)
     try:
         return from_datetime(datetime.fromisoformat(text))
     except ValueError:

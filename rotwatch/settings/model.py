@@ -1,12 +1,13 @@
 """Every setting, with its default and its reader."""
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from rotwatch.core.clock import DAY, parse_duration
+from rotwatch.core.clock import DAY, parse_age, parse_duration
 from rotwatch.core.errors import InputError
 from rotwatch.settings import values
 
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from rotwatch.settings.alerts import AlertSettings
 
 DEFAULT_THRESHOLD = 16_000
+_CHDB_FOLDER = re.compile(r"(?<=[?&]chdb=)[^&]*")
 Threshold = int | Literal["measured"]
 
 
@@ -41,13 +43,6 @@ def _keep(raw: object) -> float:
     return keep
 
 
-def _period(raw: object) -> int:
-    period = parse_duration(raw)
-    if not period:
-        raise InputError("must be longer than zero")
-    return period
-
-
 def _folder(raw: object) -> Path:
     return values.expanded(values.text(os.fspath(raw) if isinstance(raw, os.PathLike) else raw)).absolute()
 
@@ -65,7 +60,19 @@ def _database(raw: object) -> str:
         return f"sqlite:///{_folder(rest[1:])}"
     if engine not in ("postgresql", "postgres", "clickhousedb"):
         raise InputError(f"{scheme}:// is not supported; use a file, sqlite://, postgresql:// or clickhousedb://")
-    return spelled
+    return with_chdb_folder(spelled, Path())
+
+
+def with_chdb_folder(url: str, start: Path) -> str:
+    """With the whole path of an embedded ClickHouse's folder, if the URL names one."""
+    if not (named := _CHDB_FOLDER.search(url)):
+        return url
+    from urllib.parse import quote, unquote_plus
+
+    if not named[0]:
+        raise InputError("chdb= needs a folder")
+    folder = (start / values.expanded(unquote_plus(named[0]))).absolute()
+    return url[: named.start()] + quote(os.fspath(folder)) + url[named.end() :]
 
 
 def _alerts(raw: object) -> "AlertSettings":
@@ -127,8 +134,8 @@ class Settings:
     flush: Literal["background", "each_call"] = _setting("background", values.one_of("background", "each_call"))
     threshold: Threshold = _setting(DEFAULT_THRESHOLD, _threshold)
     keep: float = _setting(0.9, _keep)
-    lookback: int = _setting(90 * DAY, _period)
-    retention: int | None = _setting(None, _period)
+    lookback: int = _setting(90 * DAY, parse_age)
+    retention: int | None = _setting(None, parse_age)
     sample_rate: float = _setting(1.0, values.share)
     queue_bytes: int = _setting(96_000_000, values.count)
     spool_bytes: int = _setting(256_000_000, values.count)

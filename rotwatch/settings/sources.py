@@ -8,11 +8,14 @@ from typing import Any
 from rotwatch.core.decoding import decode
 from rotwatch.core.errors import InputError
 from rotwatch.settings import values
-from rotwatch.settings.model import Settings, readers_of
+from rotwatch.settings.model import Settings, readers_of, with_chdb_folder
 
 READERS = readers_of(Settings)
 _TABLES = ("sites", "models", "outcomes", "alerts")
 _MAX_FILE_BYTES = 4_000_000
+_MOST_REPAIRS = 100
+_LINE_END = r"\r\n?|\n"
+_BARE_VALUE = re.compile(r"(\s*[\w.-]+ *= *)([\w./~][\w .,%/\\:~@+-]*+)(?:(?<= )#.*)?", re.ASCII)
 _PASTED = {
     "[\u00a0\u202f\u200b]": "a no-break or invisible space; type a plain one",
     "[\u2018\u2019\u201c\u201d]": "curly quotes; type straight ones",
@@ -72,14 +75,14 @@ def _beside(folder: Path, reader: values.Reader) -> values.Reader:
 
     def read(raw: object) -> Any:
         spelled = values.text(raw).removeprefix("sqlite:///")
-        return reader(raw if "://" in spelled or spelled in ("", ":memory:") else folder / values.expanded(spelled))
+        if "://" in spelled:
+            return reader(with_chdb_folder(spelled, folder))
+        return reader(raw if spelled in ("", ":memory:") else folder / values.expanded(spelled))
 
     return read
 
 
 def _table_in(path: Path) -> object:
-    import tomllib
-
     shared_file, content = path.name == "pyproject.toml", ""
     try:
         with path.open("rb") as file:
@@ -87,21 +90,52 @@ def _table_in(path: Path) -> object:
         if len(data) > _MAX_FILE_BYTES:
             raise InputError(f"larger than {_MAX_FILE_BYTES:,} bytes")
         content = decode(data)
-        if shared_file and "rotwatch" not in content:
+        if shared_file and "rotwatch" not in content.lower():
             return None
-        document = tomllib.loads(content.replace("\r\n", "\n").replace("\r", "\n"))
+        # Every other tool that reads a pyproject.toml needs it to be valid.
+        document = _parse(re.split(_LINE_END, content), repairs=0 if shared_file else _MOST_REPAIRS)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: cannot be read as TOML: {error}{_pasting_hint(content, error)}") from None
     tools = document.get("tool")
-    nested = tools.get("rotwatch") if isinstance(tools, dict) else None
+    by_tool = {name.lower(): table for name, table in tools.items()} if isinstance(tools, dict) else {}
+    nested = by_tool.get("rotwatch")
     return nested if shared_file or (nested is not None and len(document) == 1) else document
 
 
-def _pasting_hint(content: str, error: Exception) -> str:
-    """Names what a web page or a word processor left on the failing line, which the parser does not."""
+def _parse(lines: list[str], repairs: int) -> dict[str, Any]:
+    """Gives quotes to a value such as `yes`, `0,1` or `180d`, which is then read as it is in a variable."""
+    import tomllib
+
+    while True:
+        try:
+            return tomllib.loads("\n".join(lines))
+        except tomllib.TOMLDecodeError as error:
+            index = _failing_line(error, lines)
+            if not (repairs and (bare := _BARE_VALUE.fullmatch(lines[index]))):
+                raise
+            lines[index], repairs = f"{bare[1]}'{bare[2].strip()}'", repairs - 1
+
+
+def _failing_line(error: Exception, lines: list[str]) -> int:
     number = re.search(r"line (\d+)", str(error))
-    lines = re.split(r"\r\n?|\n", content)
-    line = lines[min(int(number[1]), len(lines)) - 1] if number else ""
+    return min(int(number[1]) if number else len(lines), len(lines)) - 1
+
+
+def _pasting_hint(content: str, error: Exception) -> str:
+    """Names what a web page, a word processor or haste left on the failing line, which the parser does not."""
+    lines = re.split(_LINE_END, content)
+    line = lines[_failing_line(error, lines)]
+    if _BARE_VALUE.fullmatch(line) and re.match("Invalid value|Expected newline", str(error)):
+        return ". Put that line's value in quotes"
     return next((f". That line has {hint}" for pattern, hint in _PASTED.items() if re.search(pattern, line)), "")
+
+
+def stray_variables() -> dict[str, str]:
+    """Variables that look like a setting's but are not, each with the one that it resembles."""
+    import difflib
+
+    known = [*(f"ROTWATCH_{key.upper()}" for key in READERS if key not in _TABLES), "ROTWATCH_CONFIG"]
+    ours = (name for name in sorted(os.environ) if name.upper().startswith("ROTWATCH_") and name not in known)
+    return {name: close for name in ours for close in difflib.get_close_matches(name.upper(), known, 1, 0.9)}

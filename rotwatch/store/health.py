@@ -3,12 +3,20 @@
 import os
 from pathlib import Path
 
-from sqlalchemy import false, func, select
+from sqlalchemy import false, func, inspect, select
 
 from rotwatch.store.database import Store
 from rotwatch.store.engines import CLICKHOUSE, SQLITE
 from rotwatch.store.schema import stored_revision
-from rotwatch.store.tables.calls import calls
+from rotwatch.store.tables import alerts, verdicts  # noqa: F401  (they add their tables to the metadata)
+from rotwatch.store.tables.base import metadata
+from rotwatch.store.tables.calls import calls, losses, outcomes, series
+
+
+def absent_file(url: str) -> Path | None:
+    """The path of a SQLite store that is not there."""
+    path = Path(url.removeprefix("sqlite:///"))
+    return path if url.startswith("sqlite:///") and not path.is_file() else None
 
 
 def can_create(path: Path) -> bool:
@@ -19,6 +27,11 @@ def can_create(path: Path) -> bool:
 def revision(store: Store) -> str | None:
     with store.read() as connection:
         return stored_revision(connection)
+
+
+def missing_tables(store: Store) -> list[str]:
+    with store.read() as connection:
+        return [name for name in sorted(metadata.tables) if not inspect(connection).has_table(name)]
 
 
 def find_damage(store: Store) -> str | None:
@@ -33,7 +46,9 @@ def try_writing(store: Store) -> None:
     """Raises StoreError if the store is locked or may only be read."""
     if store.kind != CLICKHOUSE:
         with store.write() as connection:
-            connection.execute(calls.update().where(false()).values(version=0))
+            for table in (series, calls, outcomes, losses):
+                connection.execute(table.insert().from_select(table.c.keys(), select(table).where(false())))
+                connection.execute(table.update().where(false()).values(version=0))
 
 
 def newest_call_us(store: Store) -> int | None:

@@ -79,7 +79,7 @@ def delete_rows(connection: Connection, table: Table, condition: ColumnElement[b
     if connection.dialect.name != CLICKHOUSE:
         return connection.execute(table.delete().where(condition)).rowcount
     if count := _count(connection, table, condition):
-        # By default ClickHouse only hides the rows until some later merge.
+        # By default ClickHouse only hides the rows until some later merge. This rewrites their parts now.
         erase = {"lightweight_deletes_sync": 2}
         connection.execute(table.delete().where(condition).execution_options(settings=erase))
         connection.exec_driver_sql(f"ALTER TABLE {table.name} APPLY DELETED MASK SETTINGS mutations_sync = 2")

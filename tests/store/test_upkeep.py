@@ -34,6 +34,19 @@ def test_prune_refuses_all():
     assert "takes an age" in run_cli("db", "prune", "--older-than", "all", status=2).stderr
 
 
+def test_prune_does_not_take_months_for_minutes(store):
+    write_records(store, [make_call()])
+    for age in ("6m", "90M"):
+        assert "months in days" in run_cli("db", "prune", "--older-than", age, status=2).stderr
+    assert len(stored_calls(store)) == 1
+
+
+def test_a_slip_in_the_stores_name_makes_no_new_store():
+    for command in (["prune", "--older-than", "3d"], ["forget", "s"]):
+        assert "there is no store at" in run_cli("db", *command, "--db", "typo.db", status=3).stderr
+    assert not Path("typo.db").exists()
+
+
 def test_forget_removes_a_session_and_spares_shared_outcomes(any_store):
     gone = [
         make_call(id="a", session="it's 100%", call_id="own", trace_id="both", response_key=7),

@@ -4,9 +4,11 @@ from pathlib import Path
 
 from rotwatch import settings
 from rotwatch.core.clock import now_us
+from rotwatch.core.keys import new_id
 from rotwatch.core.types import Loss
 from rotwatch.recorder.spool import SpoolWriter
 from rotwatch.signals.vocabulary import download_path
+from rotwatch.store.database import open_store
 from rotwatch.store.records import write_records
 from tests.support.commands import run_cli
 from tests.support.needs import free_port
@@ -87,3 +89,29 @@ def test_channels_are_checked_without_showing_their_address(monkeypatch):
 def test_wrong_settings_are_the_first_finding():
     Path("rotwatch.toml").write_text("kep = 0.9")
     assert "did you mean 'keep'?" in doctor(status=2)
+
+
+def test_settings_that_do_nothing_or_remove_data_are_pointed_out(monkeypatch):
+    for name, value in {"SAMPLERATE": "0.1", "SIGNALS_OFF": "Unsuported", "RETENTION": "7d", "SLACK_URL": ""}.items():
+        monkeypatch.setenv(f"ROTWATCH_{name}", value)
+    said = doctor()
+    assert "ROTWATCH_SAMPLERATE is not a setting -> did you mean ROTWATCH_SAMPLE_RATE?" in said
+    assert said.count("is not a setting") == 1
+    assert "Unsuported is not one of rotwatch's signals" in said
+    assert "note settings rows are removed after 7 days" in said
+
+
+def test_a_missing_table_is_a_problem(store):
+    with store.write() as connection:
+        connection.exec_driver_sql("DROP TABLE rotwatch_outcomes")
+    assert "tables are missing: rotwatch_outcomes" in doctor(status=3)
+
+
+def test_a_role_that_may_not_write_every_table_is_a_problem(new_store_url, monkeypatch):
+    url, role = new_store_url("postgresql"), f"app_{new_id()}"
+    with open_store(url) as store, store.write() as connection:
+        connection.exec_driver_sql(f"CREATE ROLE {role} LOGIN")
+        connection.exec_driver_sql(f"GRANT ALL ON ALL TABLES IN SCHEMA public TO {role}")
+        connection.exec_driver_sql(f"REVOKE INSERT ON rotwatch_series FROM {role}")
+    monkeypatch.setenv("ROTWATCH_DB", url.replace("postgres@", f"{role}@"))
+    assert "permission denied for table rotwatch_series" in doctor(status=3)

@@ -2,6 +2,7 @@
 
 import shlex
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 
@@ -93,9 +94,14 @@ def _show_more(page: Page, report: Report, context: Context, folder: Path) -> No
     else:
         steps = [("For the report with charts, install the extra and run this again:", "pip install 'rotwatch[html]'")]
     for session in report["groups"][0]["worst_sessions"][:1]:
-        look = shlex.join(["rotwatch", "session", session["session"], "--db", str(folder / _STORE)])
+        look = shlex.join([_program(), "session", session["session"], "--db", str(folder / _STORE)])
         steps.append(("The worst session, turn by turn:", look))
     steps.append(("In your own application, put this above a function that calls a model:", "@rotwatch.track"))
     for text, code in steps:
         page.say(text)
         page.line((f"  {code}", "code"))
+
+
+def _program() -> str:
+    """After `make demo`, it is in an environment that is not active."""
+    return sys.argv[0] if Path(sys.argv[0]).stem == "rotwatch" and not shutil.which("rotwatch") else "rotwatch"

@@ -11,6 +11,9 @@ from rotwatch.core.errors import RotwatchError
 from rotwatch.core.types import LOSS_REASONS, TEXT_SHED
 from rotwatch.recorder.spool import CORRUPT_SUFFIX, drain_spool, spooled_files
 from rotwatch.settings import Settings
+from rotwatch.settings.model import SiteSettings
+from rotwatch.settings.sources import stray_variables
+from rotwatch.signals.registry import BUILT_IN
 from rotwatch.signals.vocabulary import tokenizer_state
 from rotwatch.store import health
 from rotwatch.store.alert_outbox import count_pending, last_check
@@ -37,23 +40,42 @@ class Finding(NamedTuple):
 
 
 def examine(settings: Settings) -> Iterator[Finding]:
-    if settings.disabled:
-        yield Finding("settings", "note", "recording is off", "unset ROTWATCH_DISABLED, or `disabled` in the settings")
+    yield from _settings(settings)
     yield from _store(settings)
     yield from _spool(settings)
     yield _tokenizer(settings)
     yield from _channels(settings)
 
 
+def _settings(settings: Settings) -> Iterator[Finding]:
+    if settings.disabled:
+        yield Finding("settings", "note", "recording is off", "unset ROTWATCH_DISABLED, or `disabled` in the settings")
+    for name, meant in stray_variables().items():
+        yield Finding("settings", "note", f"{name} is not a setting", f"did you mean {meant}?")
+    levels: list[Settings | SiteSettings] = [settings, *settings.sites.values()]
+    for name in sorted({name for level in levels for name in level.signals_on | level.signals_off} - set(BUILT_IN)):
+        fix = f"unless the application registers it, use one of: {', '.join(BUILT_IN)}"
+        yield Finding("settings", "note", f"{name} is not one of rotwatch's signals", fix)
+    if settings.retention:
+        text = f"rows are removed after {settings.retention / DAY:g} days"
+        if settings.retention < settings.lookback:
+            yield Finding("settings", "note", text, "the curves want more: raise `retention` to `lookback`")
+        else:
+            yield Finding("settings", "ok", text)
+
+
 def _store(settings: Settings) -> Iterator[Finding]:
     try:
         url = settings.db_url
-        if url.startswith("sqlite:///") and not (path := Path(url.removeprefix("sqlite:///"))).is_file():
+        if path := health.absent_file(url):
             yield _absent_file(path)
             return
         with Store(url, lock_wait_seconds=3) as store:
             revision = health.revision(store)
             yield Finding("store", "ok", f"{store.name} answers")
+            if revision == REVISIONS[-1] and (missing := health.missing_tables(store)):
+                yield Finding("schema", "problem", f"tables are missing: {', '.join(missing)}", "restore a backup")
+                return
             yield _schema(revision)
             if revision == REVISIONS[-1]:
                 yield from _contents(store, settings)

@@ -145,6 +145,12 @@ def test_values_that_toml_would_want_in_quotes_are_read_as_typed():
     assert now.retention == 180 * DAY
 
 
+def test_none_is_not_the_name_of_a_store():
+    Path("rotwatch.toml").write_text("db = None")
+    with pytest.raises(InputError, match="leave the key out"):
+        settings.current()
+
+
 def test_a_pyproject_must_stay_valid_but_may_spell_the_table_in_any_case():
     Path("pyproject.toml").write_text("[tool.Rotwatch]\ndisabled = yes\n")
     with pytest.raises(InputError, match=r"line 2.*Put that line's value in quotes"):

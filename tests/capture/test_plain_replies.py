@@ -55,6 +55,7 @@ UNUSUAL = {
     "responses after a search": responses([{"type": "web_search_call", "id": "i"}]),
     "responses refusing": responses(part={"type": "refusal", "refusal": "No."}),
     "gemini cut off": gemini(candidate={"finish_reason": "MAX_TOKENS"}),
+    "gemini blocked": gemini(whole={"prompt_feedback": {"block_reason": "SAFETY"}}),
     "gemini only thinking": gemini({"text": "Hm.", "thought": True}),
     "gemini calling a tool": gemini({"function_call": {"name": "find"}}),
     "gemini after a search": gemini(candidate={"grounding_metadata": {"web_search_queries": ["cabin"]}}),

@@ -28,10 +28,33 @@ def test_a_label_of_totals_may_be_in_any_column(save):
 
 
 @pytest.mark.parametrize(
-    "rows", ["qa,5,x\nsum,6,\naverage,7,", "qa,5,x\nTotal,6,\nqa,7,x", "Total,5,\nTotal,6,\nTotal,7,"]
+    "rows",
+    [
+        "qa,5,1,x\nsum,6,,\naverage,7,,",
+        "qa,5,1,x\nTotal,6,1,\nSum,7,0,x",
+        "Total,5,1,\nTotal,6,1,\nTotal,7,1,",
+        "Invoice,5,1,\nInvoice Total,6,1,\nInvoice Total,7,0,",
+        "Total,18,,\nqa,5,1,\nqa,6,1,\nqa,7,1,",
+        "qa,5,1,x\nqa,6,1,x\nSubtotal,11,1,\nchat,7,1,x\ntotal,18,1,all runs",
+    ],
 )
-def test_a_site_may_have_a_name_like_total(save, rows):
-    assert read_cleanly(save(f"site,input_tokens,notes\n{rows}\n")).each("input_tokens") == [5, 6, 7]
+def test_totals_are_told_from_sites_with_such_names(save, rows):
+    assert read_cleanly(save(f"site,input_tokens,ok,notes\n{rows}\n")).each("input_tokens") == [5, 6, 7]
+
+
+def test_a_row_that_holds_names_of_columns_is_no_header(save):
+    found = read_cleanly(save("prompt,response,expected,model\nWhich key?,prompt,response,gpt\nNext?,a,a,gpt\n"))
+    assert [call.reply.text for call in found.calls] == ["prompt", "a"]
+
+
+def test_rows_above_a_wider_header_are_kept_unless_they_are_a_title(save):
+    wider = "model,site,input_tokens\nc,qa,300\n"
+    assert read_cleanly(save(f"model,input_tokens\na,100\nb,200\n{wider}")).each("input_tokens") == [100, 200, 300]
+    assert read_cleanly(save(f"Model,Site\nc,qa\n{wider}")).each("input_tokens") == [300]
+
+
+def test_the_same_header_may_follow_an_empty_row_in_another_spelling(save):
+    assert read_cleanly(save("model,input_tokens\na,100\n\nModel,Input Tokens,\na,200\n")).each("model") == ["a", "a"]
 
 
 def test_a_second_table_is_not_read_under_the_first_header(save):
@@ -42,13 +65,26 @@ def test_a_second_table_is_not_read_under_the_first_header(save):
 
 @pytest.mark.parametrize("row", ["a,12,500,30,", "a,1000,0,5,"])
 def test_a_number_that_its_comma_cut_in_two_is_a_bad_row(save, row):
-    found = read(save(f"model,input_tokens,depth,notes\n{row}\n"))
-    assert (found.calls, found.refusals) == ([], ["data:2: expected 4 cells, as on line 1, but found 5"])
+    found = read(save(f'model,input_tokens,depth,notes\nb,900,,\n{row}\nc,"12,500",,,\n'))
+    assert found.each("input_tokens") == [900, 12_500]
+    assert found.refusals == ["data:3: expected 4 cells, as on line 1, but found 5"]
 
 
-def test_small_numbers_side_by_side_are_not_one_where_every_row_ends_in_a_comma(save):
-    found = read_cleanly(save("model,input_tokens,output_tokens\na,800,120,\na,9000,12,\n"))
-    assert found.each("input_tokens") == [800, 9000]
+def test_where_every_row_ends_in_a_comma_split_numbers_are_only_a_doubt(save):
+    found = read_cleanly(save("model,input_tokens,output_tokens\na,800,120,\na,900,250,\n"))
+    assert found.each("input_tokens") == [800, 900]
+    assert "lacks quotes" in found.notes[0]
+
+
+def test_one_day_of_a_recent_year_is_read_day_first_with_a_note(save):
+    found = read_cleanly(save("time\n24/12/25 10:00\n"))
+    assert dates(found) == ["2025-12-24"]
+    assert "--dates year-first" in found.notes[0]
+
+
+def test_dots_in_a_clock_or_in_other_dates_settle_no_order(save):
+    assert "--dates day-first" in read(save("time\n03/04/2026 10.15.30\n")).refusals[0]
+    assert dates(read_cleanly(save("time\n03.04.2026\n03/14/2026\n"))) == ["2026-04-03", "2026-03-14"]
 
 
 @pytest.mark.parametrize("mark", "/.-")

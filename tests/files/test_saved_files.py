@@ -34,7 +34,6 @@ SAME = {
     "subtotals": TABLE.replace("qa,", "café € Total,1200,0.5,1\nqa,") + "qa Total,128000,,\nGrand Total,129200,,\n",
     "German totals": SEMICOLONS + "Gesamtergebnis;129.200;;\n",
     "header again in another order": TABLE.partition("qa,")[0] + "OK,Depth,Input Tokens,Site\nfalse,0.25,128000,qa\n",
-    "header again with more columns": TABLE.replace("qa,", "session,site,input_tokens,depth,ok\n,qa,"),
     "summary above": "site,input_tokens\nall,129200\n\n" + TABLE,
     "commas at the ends of rows": TABLE.replace("e\n", "e,\n"),
     "index column": ",site,input_tokens,depth,ok\n0,café €,1200.0,.5,1\n1,qa,1.28e5,0.25,0\n",

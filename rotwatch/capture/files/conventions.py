@@ -12,15 +12,15 @@ from rotwatch.capture.files.limits import MAX_TOKENS
 from rotwatch.capture.files.numbers import marks_shown, read_number
 from rotwatch.capture.files.options import ReadOptions
 from rotwatch.capture.files.problems import FileError, shown_cell
-from rotwatch.capture.files.times import day_first_in, read_time
+from rotwatch.capture.files.times import day_first_in, has_dotted_date, read_time
 from rotwatch.core.clock import now_us, to_datetime
 from rotwatch.core.errors import InputError
 
 _ROWS_SURVEYED = 20_000
 _FAILURE = re.compile(r"fail|err|time.?out|timed|exception|cancel|abort|^[45]\d\d$")
 _THREE_PAIRS = re.compile(r"\s*(\d\d)[-/.]\d\d?[-/.](\d\d)(?!\d)")
-_DOTTED_DATE = re.compile(r"(?<![\d:.])\d\d?\. ?\d\d?\. ?\d\d")
 _FIRST_YEAR = 20  # of the century: no LLM's log is older
+_QUIET_YEARS = 3  # and few are from its first years
 
 
 def _is_count(number: float) -> bool:
@@ -116,36 +116,54 @@ class Conventions:
     def _with_century(self, text: str, date: re.Match[str]) -> str:
         if self._options.dates == "year-first":
             return f"20{text}"
-        if not self._options.dates and int(date[1]) >= _FIRST_YEAR and (int(date[2]) < _FIRST_YEAR or self._years_lead):
+        if (
+            not self._options.dates
+            and int(date[1]) >= _FIRST_YEAR
+            and (int(date[2]) < _FIRST_YEAR or self._years_may_lead)
+        ):
             raise FileError(f"time: {shown_cell(text)} may start with its year; add --dates year-first or day-first")
         return text
 
     @cached_property
-    def _years_lead(self) -> bool:
-        """Whether every date in the file could start with its year."""
-        years = range(_FIRST_YEAR, to_datetime(now_us()).year % 100 + 1)
-        dates = (_THREE_PAIRS.match(str(row.get("time"))) for row in self._reread())
-        return all(int(date[1]) in years for date in dates if date)
+    def _years_may_lead(self) -> bool:
+        """Slashes and dots seldom follow a year, so with them, one recent year at the end of every date will do."""
+        years, ends = range(_FIRST_YEAR, to_datetime(now_us()).year % 100 + 1), set()
+        for row in self._reread():
+            if date := _THREE_PAIRS.match(str(row.get("time"))):
+                if int(date[1]) not in years:
+                    return False
+                ends.add(None if "-" in date[0] else int(date[2]))
+        if len(ends) > 1 or not ends <= set(years[_QUIET_YEARS:]):
+            return True
+        self._note("the dates were read as ending in their year (--dates year-first says otherwise)")
+        return False
 
     def _is_day_first(self, text: str) -> bool:
         if self._options.dates in ("day-first", "month-first"):
             return self._options.dates == "day-first"
-        if _DOTTED_DATE.search(text):
+        dotted = has_dotted_date(text)
+        orders = self._date_orders[dotted]
+        if dotted:
             # Hardly anyone writes the month first with dots.
-            return self._date_orders != {False}
-        if len(self._date_orders) == 1:
-            return True in self._date_orders
+            return orders != {False}
+        if len(orders) == 1:
+            return True in orders
         if (own := day_first_in(text)) is not None:
             return own
-        why = "the file has dates in both orders" if self._date_orders else "no other date in the file shows which"
+        why = "the file has dates in both orders" if orders else "no other date in the file shows which"
         raise FileError(
             f"time: {shown_cell(text)} could be day first or month first, and {why}; "
             "add --dates day-first or --dates month-first"
         )
 
     @cached_property
-    def _date_orders(self) -> set[bool]:
-        return {order for row in self._reread() if (order := day_first_in(row.get("time"))) is not None}
+    def _date_orders(self) -> dict[bool, set[bool]]:
+        """For dates with dots and for the others: whether those that show their order are day first."""
+        orders: dict[bool, set[bool]] = {True: set(), False: set()}
+        for row in self._reread():
+            if (order := day_first_in(row.get("time"))) is not None:
+                orders[has_dotted_date(row["time"])].add(order)
+        return orders
 
     def _count_mark(self, text: str) -> str:
         """For 8,000 or 8.000. With nothing else to go by, the first is eight thousand and the second is in doubt."""

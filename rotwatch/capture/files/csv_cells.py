@@ -30,7 +30,7 @@ class CellReader:
             for field, index in self.places.items()
         ]
         self._date_and_time = _date_and_time(columns, self.places.get("time"))
-        self._noted: set[str] = set()
+        self._noted: set[tuple[str, str]] = set()
 
     def read(self, cells: list[str]) -> Row | InputError:
         row = self._blank.copy()
@@ -47,8 +47,8 @@ class CellReader:
         return self._with_whole_time(row, cells, *self._date_and_time) if self._date_and_time else row
 
     def _note_missing(self, field: str, cell: str) -> None:
-        if field not in self._noted:
-            self._noted.add(field)
+        if (field, cell) not in self._noted:
+            self._noted.add((field, cell))
             self._note(f"{field}: {shown(cell)} was read as an empty cell")
 
     def _with_whole_time(self, row: Row, cells: list[str], date_place: int, time_place: int) -> Row | InputError:

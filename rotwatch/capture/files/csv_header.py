@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
-from itertools import islice
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 from rotwatch.capture.files.csv_records import csv_records
@@ -13,7 +13,7 @@ HEADER_WITHIN = 100  # records
 _LONGEST_NAME = 200
 _FIGURE = re.compile(r"(?:[A-Z]+-|#)?\d[-\d.,:/]*")
 _LIKE_AN_ID = re.compile(r"(?=\D*\d)\S+")
-_SPLIT_NUMBER = re.compile(r"(?:^|,)(?:[1-9]\d{0,2},\d{3}|0,\d+),")
+_SPLIT_NUMBER = re.compile(r"[1-9]\d{0,2},\d{3}|0,\d{1,3}")
 
 IsKnown = Callable[[str], object]
 
@@ -22,7 +22,8 @@ class Header(NamedTuple):
     delimiter: str
     line: int
     columns: list[str]
-    rows_end_in_delimiters: bool = False
+    rows_are_as_wide: bool = True  # False where every row ends in a delimiter that the header lacks
+    numbers_may_be_split: bool = False  # in every one of such rows
 
 
 def find_header(head: str, is_known: IsKnown) -> Header | None:
@@ -47,21 +48,25 @@ def find_header(head: str, is_known: IsKnown) -> Header | None:
         # With one column, a comma is part of the value.
         return best._replace(delimiter="\t")
     below = (cells for line, cells in records[best.delimiter].items() if line > best.line and isinstance(cells, list))
-    wider = (cells for cells in below if len(cells) > len(best.columns) and filled(cells))
-    return best._replace(rows_end_in_delimiters=not all(map(may_hold_split_number, wider)))
+    rows = [cells for cells in below if len(cells) >= len(best.columns) and filled(cells)]
+    if not rows or min(map(len, rows)) == len(best.columns):
+        return best
+    split = all(may_hold_split_number(cells, best.delimiter) for cells in rows)
+    return best._replace(rows_are_as_wide=False, numbers_may_be_split=split)
 
 
 def is_new_header(header: Header, cells: list[str], is_known: IsKnown) -> bool:
     """As where a log has gained a column, or one export follows another."""
     if any(_FIGURE.fullmatch(cell.strip()) or len(cell) >= _LONGEST_NAME for cell in cells):
         return False
-    shared = {plain(cell) for cell in cells if is_known(cell)} & set(map(plain, header.columns))
-    return len(shared) > 1
+    old, new = ({plain(name) for name in names if is_known(name)} for names in (header.columns, cells))
+    only_names = {plain(cell) for cell in cells if cell.strip()} <= new | set(map(plain, header.columns))
+    return len(old & new) > 1 and (old <= new or only_names)
 
 
-def may_hold_split_number(cells: list[str]) -> bool:
+def may_hold_split_number(cells: list[str], delimiter: str) -> bool:
     """12,500 or 0,5 without quotes is two cells."""
-    return bool(_SPLIT_NUMBER.search(",".join(cells)))
+    return delimiter == "," and any(_SPLIT_NUMBER.fullmatch(",".join(pair)) for pair in pairwise(cells))
 
 
 def filled(cells: list[str]) -> int:
@@ -73,9 +78,9 @@ def _count_known(cells: list[str], is_known: IsKnown) -> int:
 
 
 def _heads_rows_up_to(header: Header, end: int, records: Mapping[int, object]) -> bool:
-    """With no gap. A summary above the real table is set off by an empty row."""
+    """Several, with no gap. A summary above the real table is one row, or is set off by an empty one."""
     rows = [cells for line, cells in records.items() if header.line < line < end]
-    return bool(rows) and all(not isinstance(cells, list) or filled(cells) for cells in rows)
+    return len(rows) > 1 and all(not isinstance(cells, list) or filled(cells) for cells in rows)
 
 
 def _is_data(cells: list[str], known: int, above: object) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from rotwatch.capture.files.csv_cells import CellReader
 from rotwatch.capture.files.csv_header import Header, filled, is_new_header, may_hold_split_number
 from rotwatch.capture.files.csv_records import csv_records
-from rotwatch.capture.files.csv_totals import TotalsFilter
+from rotwatch.capture.files.csv_totals import TotalsFinder
 from rotwatch.capture.files.fields import FieldMap, plain
 from rotwatch.capture.files.lines import COMMENT_MARKS
 from rotwatch.capture.files.problems import Entry, FileError
@@ -23,6 +23,8 @@ def table_rows(pieces: Iterable[str], header: Header, fields: FieldMap, note: Ca
     if skipped:
         above = "the row above it was" if skipped == 1 else f"the {skipped} rows above it were"
         note(f"the header was found on line {header.line}; {above} skipped")
+    if header.numbers_may_be_split:
+        note("each row has a cell more than the header; if a number such as 12,500 lacks quotes, it was misread")
     while following := (yield from _rows_under(header, records, fields, note)):
         header = following
         note(f"the columns change on line {header.line}")
@@ -36,9 +38,9 @@ def _rows_under(
         reader = CellReader(header.columns, fields, note)
     except InputError as error:
         raise FileError(str(error), header.line) from None
-    totals, width, first_name = TotalsFilter(reader.places.values(), note), len(header.columns), header.columns[0]
+    totals, width, first_name = TotalsFinder(reader.places, note), len(header.columns), header.columns[0]
     named = max(index for index, column in enumerate(header.columns) if column) + 1
-    names, following, empty_line = _spellings(header.columns), None, 0
+    names, empty_line = _spellings(header.columns), 0
     for line, cells in records:
         if isinstance(cells, InputError):
             yield line, cells
@@ -49,17 +51,16 @@ def _rows_under(
         elif (first == first_name and _repeats(header, cells)) or _is_comment(first, len(cells) < named):
             pass
         elif not names.isdisjoint(map(str.lower, cells)) and is_new_header(header, cells, fields.fields_in):
+            if list(map(plain, cells[:named])) == list(map(plain, header.columns[:named])) and filled(cells) <= named:
+                continue
             if empty_line == line - 1:
                 raise FileError("a second table, with other columns, starts here; save it as a file of its own", line)
-            following = header._replace(line=line, columns=[first, *(cell.strip() for cell in cells[1:])])
-            break
+            return header._replace(line=line, columns=[first, *(cell.strip() for cell in cells[1:])])
         elif len(cells) != width and _has_slipped(header, cells, named):
             yield line, InputError(f"expected {named} cells, as on line {header.line}, but found {len(cells)}")
-        else:
-            for its_line, its_cells in totals.admit(line, cells):
-                yield its_line, reader.read(its_cells)
-    totals.end()
-    return following
+        elif not totals.skips(line, cells):
+            yield line, reader.read(cells)
+    return None
 
 
 def _spellings(columns: list[str]) -> set[str]:
@@ -77,8 +78,7 @@ def _has_slipped(header: Header, cells: list[str], named: int) -> bool:
     beyond = cells[len(header.columns) :]
     if len(cells) < named or "".join(beyond).strip():
         return True
-    may_be_pushed = bool(beyond) and header.delimiter == "," and not header.rows_end_in_delimiters
-    return may_be_pushed and may_hold_split_number(cells)
+    return bool(beyond) and header.rows_are_as_wide and may_hold_split_number(cells, header.delimiter)
 
 
 def _repeats(header: Header, cells: list[str]) -> bool:

@@ -1,53 +1,54 @@
-"""Leaves out the rows of totals that spreadsheets add to a table."""
+"""Tells the rows of totals that spreadsheets add from calls whose site has a name like `sum`."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Mapping
 
-Record = tuple[int, list[str]]
+from rotwatch.capture.files.numbers import readings
 
-_WORDS = "(?:grand |sub)?total[es]?|total général|totaal|sum|summe|somme|(?:gesamt)?ergebnis|gesamt|average|mean"
-_LABEL = re.compile(f"(?:{_WORDS}):?", re.IGNORECASE)
-_LONGEST_LABEL = 20
-_SUBTOTALS = (" Total", " Ergebnis")
-_HAS_LETTERS = re.compile(r"[^\W\d_]")
+_TOTALS = r"(?i:(?:grand |sub)?total[es]?|total général|totaal|summe|somme|(?:gesamt)?ergebnis|gesamt)"
+_FIGURES = "Sum|SUM|Average|AVERAGE|Mean"
+_LABEL = re.compile(f"(?:(?P<total>{_TOTALS})|(?P<figure>{_FIGURES})|.{{1,200}} (?:Total|Ergebnis)):?")
 
 
-class TotalsFilter:
-    """A label and figures are totals if they leave a field empty or end the table. Else `sum` is some site's name."""
-
-    def __init__(self, used: Collection[int], note: Callable[[str], None]) -> None:
-        self._used, self._note = used, note
+class TotalsFinder:
+    def __init__(self, places: Mapping[str, int], note: Callable[[str], None]) -> None:
+        self._used, self._note = places.values(), note
+        self._summed = places.get("input_tokens", places.get("output_tokens", places.get("value")))
         self._above: list[str] = []
-        self._held: dict[str, Record] = {}  # by label, until it shows whether the table goes on
+        self._rows = 0
+        self._sum = self._sum_at_last_totals = 0.0
+        self._follows_totals = self._doubted = False
 
-    def admit(self, line: int, cells: list[str]) -> tuple[Record, ...]:
-        """The rows that are now known to be calls or outcomes."""
+    def skips(self, line: int, cells: list[str]) -> bool:
+        """Give it every row, in order."""
         place = 0 if cells[0] else next(index for index, cell in enumerate(cells) if cell)
-        label = cells[place].strip()
-        named = len(label) <= _LONGEST_LABEL and _LABEL.fullmatch(label)
-        if (named or label.endswith(_SUBTOTALS)) and self._may_be_totals(cells, place):
-            above = self._above[place].strip()
-            if label.rpartition(" ")[0] == above != "" or (named and self._has_gap(cells)):
-                self._skip(line)
-                return ()
-            if named and label[0].isupper() and label != above and label not in self._held:
-                self._held[label] = (line, cells)
-                return ()
-        self._above = cells
-        if not self._held:
-            return ((line, cells),)
-        held, self._held = self._held, {}
-        return (*held.values(), (line, cells))
+        label = _LABEL.fullmatch(cells[place].strip())
+        if label and self._above[place : place + 1] != [cells[place]]:
+            if self._are_totals(label, cells):
+                self._note(f"line {line} was taken for a row of totals, and skipped")
+                self._sum_at_last_totals, self._follows_totals = self._sum, True
+                return True
+            if label["total"] and not self._doubted:
+                self._doubted = True
+                self._note(f"line {line} has a label like a row of totals, but does not add up, so it was kept")
+        self._above, self._follows_totals = cells, False
+        self._rows += 1
+        self._sum += self._amount(cells)
+        return False
 
-    def end(self) -> None:
-        for line, _ in self._held.values():
-            self._skip(line)
+    def _are_totals(self, label: re.Match[str], cells: list[str]) -> bool:
+        amount = self._amount(cells)
+        if amount and any(abs(amount - total) < 0.01 for total in (self._sum, self._sum - self._sum_at_last_totals)):
+            return True
+        above = self._above
+        has_gap = any(not cells[index].strip() and (not above or above[index].strip()) for index in self._used)
+        if label["figure"] and above:
+            is_mean = amount != self._amount(above) and abs(amount - self._sum / self._rows) < 1
+            return has_gap or is_mean or self._follows_totals
+        return has_gap and bool(label["total"])
 
-    def _may_be_totals(self, cells: list[str], place: int) -> bool:
-        return place < len(self._above) and not any(map(_HAS_LETTERS.search, cells[place + 1 :]))
-
-    def _has_gap(self, cells: list[str]) -> bool:
-        return any(self._above[index].strip() and not cells[index].strip() for index in self._used)
-
-    def _skip(self, line: int) -> None:
-        self._note(f"line {line} was taken for a row of totals, and skipped")
+    def _amount(self, cells: list[str]) -> float:
+        cell = "" if self._summed is None else cells[self._summed]
+        if cell.isdecimal():
+            return float(cell)
+        return max(readings(cell).values(), default=0.0) if cell else 0.0

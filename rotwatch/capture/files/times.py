@@ -67,6 +67,10 @@ def day_first_in(value: object) -> bool | None:
     return int(date[1]) > 12
 
 
+def has_dotted_date(text: str) -> bool:
+    return bool((date := _YEAR_LAST.search(text)) and "." in date[0])
+
+
 def _from_text(text: str, zone: tzinfo, day_first: Callable[[str], bool]) -> int:
     if _ISO.match(text):
         try:

@@ -75,7 +75,8 @@ def _of_gemini(whole: dict[str, Any]) -> Taken | None:
     (part,) = candidate["content"].__dict__["parts"]
     part = part.__dict__
     used_tools = usage["tool_use_prompt_token_count"] or whole["automatic_function_calling_history"]
-    if candidate["finish_reason"] != "STOP" or part["thought"] or used_tools or candidate["grounding_metadata"]:
+    unusual = part["thought"] or candidate["index"] or candidate["grounding_metadata"] or whole["prompt_feedback"]
+    if candidate["finish_reason"] != "STOP" or used_tools or unusual:
         return None
     sent, said = usage["prompt_token_count"], usage["candidates_token_count"] + (usage["thoughts_token_count"] or 0)
     return part["text"], "gcp.gemini", whole["model_version"], whole["response_id"], sent, said, "stop"

@@ -15,13 +15,12 @@ _TABLES = ("sites", "models", "outcomes", "alerts")
 _MAX_FILE_BYTES = 4_000_000
 _MOST_REPAIRS = 100
 _LINE_END = r"\r\n?|\n"
-_BARE_VALUE = re.compile(
-    r"(\s*[\w.-]+ *= *+)(?!(?i:none|null|nil)\b(?![./]))([\w./~][\w .,%/\\:~@+-]*+)(?:(?<= )#.*)?", re.ASCII
-)
+_NO_VALUE = r"(?i:none|null|nil) *(?:#|$)"
+_BARE_VALUE = re.compile(rf"(?a)(\s*[\w.-]+ *= *)(?!{_NO_VALUE})([\w./~][\w .,%/\\:~@+-]*+)(?:(?<= )#.*)?")
 _PASTED = {
     "[\u00a0\u202f\u200b]": "a no-break or invisible space; type a plain one",
     "[\u2018\u2019\u201c\u201d]": "curly quotes; type straight ones",
-    r"(?i)=\s*(?:none|null|nil)\s*(?:#|$)": "a word that TOML lacks; leave the key out, or put the word in quotes",
+    f"= *{_NO_VALUE}": "a word that TOML lacks; leave the key out, or put the word in quotes",
     r"^\s*```": "a Markdown fence; delete it",
 }
 

@@ -141,11 +141,9 @@ class Conventions:
     def _is_day_first(self, text: str) -> bool:
         if self._options.dates in ("day-first", "month-first"):
             return self._options.dates == "day-first"
-        dotted = has_dotted_date(text)
-        orders = self._date_orders[dotted]
-        if dotted:
-            # Hardly anyone writes the month first with dots.
-            return orders != {False}
+        if has_dotted_date(text):
+            return self._dots_are_day_first
+        orders = self._undotted_orders
         if len(orders) == 1:
             return True in orders
         if (own := day_first_in(text)) is not None:
@@ -157,13 +155,20 @@ class Conventions:
         )
 
     @cached_property
-    def _date_orders(self) -> dict[bool, set[bool]]:
-        """For dates with dots and for the others: whether those that show their order are day first."""
-        orders: dict[bool, set[bool]] = {True: set(), False: set()}
+    def _dots_are_day_first(self) -> bool:
+        """Hardly anyone writes the month first with dots, so the first date that is day first settles it."""
+        orders = self._orders_shown(dotted=True)
+        return next(orders, True) or any(orders)
+
+    @cached_property
+    def _undotted_orders(self) -> set[bool]:
+        return set(self._orders_shown(dotted=False))
+
+    def _orders_shown(self, *, dotted: bool) -> Iterator[bool]:
+        """Whether each date that shows its order is day first."""
         for row in self._reread():
-            if (order := day_first_in(row.get("time"))) is not None:
-                orders[has_dotted_date(row["time"])].add(order)
-        return orders
+            if (order := day_first_in(row.get("time"))) is not None and has_dotted_date(row["time"]) == dotted:
+                yield order
 
     def _count_mark(self, text: str) -> str:
         """For 8,000 or 8.000. With nothing else to go by, the first is eight thousand and the second is in doubt."""

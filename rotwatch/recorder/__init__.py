@@ -109,7 +109,7 @@ def start_exit(seconds: float) -> None:
     began = time.monotonic()
     with Guard("saving calls at exit"):
         _release_held(exiting=False)
-        _worker.deliver(min(seconds, max(_EXIT_WAIT_SECONDS - _waited_at_exit, 0)))
+        _worker.deliver(min(seconds, _exit_seconds_left()))
     _waited_at_exit += time.monotonic() - began
 
 
@@ -117,6 +117,10 @@ def start_exit(seconds: float) -> None:
 def deliver_before_driver_exits() -> None:
     """Call it once a driver has set an exit handler of its own. The last to be registered runs first."""
     atexit.register(start_exit, _EXIT_WAIT_SECONDS)
+
+
+def _exit_seconds_left() -> float:
+    return max(_EXIT_WAIT_SECONDS - _waited_at_exit, 0)
 
 
 def _release_held(*, exiting: bool) -> None:
@@ -137,7 +141,7 @@ def _at_exit() -> None:
         return
     with Guard("saving calls at exit"):
         _release_held(exiting=True)
-        _worker.finish(max(_EXIT_WAIT_SECONDS - _waited_at_exit, 0), _EXIT_RESCUE_SECONDS)
+        _worker.finish(_exit_seconds_left(), _EXIT_RESCUE_SECONDS)
         _run_waiters(_EXIT_WAITER_SECONDS)
     _exited = True
 

@@ -12,6 +12,7 @@ from rotwatch.settings.model import Settings, readers_of, with_chdb_folder
 
 READERS = readers_of(Settings)
 _TABLES = ("sites", "models", "outcomes", "alerts")
+_VARIABLES = {key: f"ROTWATCH_{key.upper()}" for key in READERS if key not in _TABLES}
 _MAX_FILE_BYTES = 4_000_000
 _MOST_REPAIRS = 100
 _LINE_END = r"\r\n?|\n"
@@ -27,11 +28,10 @@ _PASTED = {
 
 def from_environment() -> dict[str, Any]:
     found: dict[str, Any] = {}
-    for key, reader in READERS.items():
-        variable = f"ROTWATCH_{key.upper()}"
-        if key not in _TABLES and (raw := os.environ.get(variable, "").strip()):
+    for key, variable in _VARIABLES.items():
+        if raw := os.environ.get(variable, "").strip():
             try:
-                found[key] = reader(raw)
+                found[key] = READERS[key](raw)
             except InputError as error:
                 raise InputError(f"{variable}: {error}") from None
     return found
@@ -138,6 +138,6 @@ def stray_variables() -> dict[str, str]:
     """Variables that look like a setting's but are not, each with the one that it resembles."""
     import difflib
 
-    known = [*(f"ROTWATCH_{key.upper()}" for key in READERS if key not in _TABLES), "ROTWATCH_CONFIG"]
+    known = [*_VARIABLES.values(), "ROTWATCH_CONFIG"]
     ours = (name for name in sorted(os.environ) if name.upper().startswith("ROTWATCH_") and name not in known)
     return {name: close for name in ours for close in difflib.get_close_matches(name.upper(), known, 1, 0.9)}

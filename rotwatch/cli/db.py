@@ -10,7 +10,6 @@ from rotwatch.core.text import printable
 from rotwatch.recorder.spool import spooled_files
 from rotwatch.store import upkeep
 from rotwatch.store.database import Store
-from rotwatch.store.health import absent_file
 from rotwatch.store.schema import REVISIONS
 
 
@@ -56,7 +55,7 @@ def forget(session: str) -> None:
 def _existing_store() -> Store:
     """Else a slip in its name would make a new one, and seem to have removed everything."""
     current = settings.current()
-    if (path := absent_file(current.db_url)) and not spooled_files(current):
+    if (path := current.db_file) and not path.is_file() and not spooled_files(current):
         raise StoreError(f"there is no store at {path}")
     return command_store()
 

@@ -66,11 +66,10 @@ def _settings(settings: Settings) -> Iterator[Finding]:
 
 def _store(settings: Settings) -> Iterator[Finding]:
     try:
-        url = settings.db_url
-        if path := health.absent_file(url):
+        if (path := settings.db_file) and not path.is_file():
             yield _absent_file(path)
             return
-        with Store(url, lock_wait_seconds=3) as store:
+        with Store(settings.db_url, lock_wait_seconds=3) as store:
             revision = health.revision(store)
             yield Finding("store", "ok", f"{store.name} answers")
             if revision == REVISIONS[-1] and (missing := health.missing_tables(store)):

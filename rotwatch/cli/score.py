@@ -40,7 +40,7 @@ def command(paths: tuple[str, ...], **given: Any) -> None:
 
 def _measured_windows(current: settings.Settings) -> Mapping[tuple[str, str], int]:
     sections = (current, *current.sites.values(), *current.models.values())
-    no_file = current.db_url.startswith("sqlite:///") and not os.path.exists(current.db_url.removeprefix("sqlite:///"))
+    no_file = current.db_file and not os.path.exists(current.db_file)
     if no_file or all(getattr(section, "threshold", None) != "measured" for section in sections):
         return {}
     from rotwatch.store.database import open_store

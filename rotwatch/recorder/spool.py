@@ -31,9 +31,8 @@ _ABANDONED_SECONDS = 3600
 
 def spool_folders(settings: Settings) -> list[Path]:
     """In order of preference. The later ones serve a read-only home folder."""
-    url = settings.db_url
-    name = store_key(url)
-    beside = [Path(url.removeprefix("sqlite:///") + "-spool")] if url.startswith("sqlite:///") else []
+    name = store_key(settings.db_url)
+    beside = [Path(f"{file}-spool")] if (file := settings.db_file) else []
     folders = [*beside, settings.data_folder / "spool" / name]
     with suppress(OSError):
         folders.append(Path(tempfile.gettempdir()) / f"rotwatch-spool-{_user()}-{name}")

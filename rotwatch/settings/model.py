@@ -162,6 +162,12 @@ class Settings:
     def db_url(self) -> str:
         return self.db or f"sqlite:///{self.data_folder / 'rotwatch.db'}"
 
+    @property
+    def db_file(self) -> Path | None:
+        """Of a SQLite store."""
+        url = self.db_url
+        return Path(url.removeprefix("sqlite:///")) if url.startswith("sqlite:///") else None
+
     def threshold_for(self, site: str, model: str) -> Threshold:
         """The site's, else the model's, else the general one."""
         for section in (self.sites.get(site), self.models.get(model)):

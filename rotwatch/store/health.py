@@ -13,12 +13,6 @@ from rotwatch.store.tables.base import metadata
 from rotwatch.store.tables.calls import calls, losses, outcomes, series
 
 
-def absent_file(url: str) -> Path | None:
-    """The path of a SQLite store that is not there."""
-    path = Path(url.removeprefix("sqlite:///"))
-    return path if url.startswith("sqlite:///") and not path.is_file() else None
-
-
 def can_create(path: Path) -> bool:
     nearest = next(folder for folder in path.parents if os.path.exists(folder))
     return not os.path.exists(path) and nearest.is_dir() and os.access(nearest, os.W_OK)

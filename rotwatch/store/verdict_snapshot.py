@@ -58,8 +58,8 @@ def read_snapshot(settings: Settings) -> list[StoredVerdict] | None:
     """None when there is no telling just now."""
     url = settings.db_url
     try:
-        if url.startswith("sqlite:///"):
-            return _read_sqlite(Path(url.removeprefix("sqlite:///")))
+        if file := settings.db_file:
+            return _read_sqlite(file)
         return [StoredVerdict(**values) for values in json.loads(_snapshot_path(url, settings).read_bytes())]
     except (OSError, sqlite3.Error, ValueError, TypeError, LookupError):
         return None

@@ -1,6 +1,7 @@
 """Large imports store their rows from a second process."""
 
 import os
+import shutil
 import signal
 import sqlite3
 import subprocess
@@ -91,6 +92,12 @@ def test_two_processes_store_what_one_does(save, monkeypatch, tmp_path):
         results.append((totals, stored()))
     assert results[0] == results[1]
     assert (totals.new_calls, totals.renamed_calls, totals.matched_outcomes) == (3006, 1, 1)
+
+
+def test_after_the_command_the_file_alone_holds_every_row(save):
+    subprocess.run([sys.executable, "-m", "rotwatch", "import", save(_mixed_rows())], capture_output=True, check=True)
+    with closing(sqlite3.connect(shutil.copy("store.db", "copy.db"))) as connection:
+        assert connection.execute("SELECT count(*) FROM rotwatch_calls").fetchone() == (3006,)
 
 
 def test_the_command_names_a_row_that_the_store_refuses(save):

@@ -60,7 +60,7 @@ def store_all(store: Store, found: Iterable[Exchange | Outcome], settings: Setti
         plain_rows += not _has_text(item)
     # With text, scoring is nearly all of the work. An embedded ClickHouse does not survive a fork.
     if plain_rows == _ROWS_BEFORE_SHARING and store.kind != CLICKHOUSE and has_second_core():
-        totals = consume_in_child(lambda sent: writer.finish(map(_unpacked, sent)), _chunks(items))
+        totals = consume_in_child(writer.finish_in_child, _chunks(items))
     else:
         totals = writer.finish(items)
     for identity in totals.refused:
@@ -122,6 +122,11 @@ class _Writer:
         self._write()
         self._count_matches()
         return self.totals
+
+    def finish_in_child(self, sent: Iterator[_Packed]) -> Totals:
+        # Left open, SQLite keeps the last batch in its log, and a copy of the file alone lacks it.
+        with self._store:
+            return self.finish(map(_unpacked, sent))
 
     def _write(self) -> None:
         calls = self._calls + list(map(prepare, self._told_apart(self._calls_with_own_ids)))

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from rotwatch.core.server_limits import CUT_BELOW
 from rotwatch.probe.failures import SIZE_REFUSALS, ErrorKind
 from rotwatch.probe.result_store import ProbeResultStore, is_answer, prompt_tokens
 from rotwatch.probe.results import HardLimit, RunResults, RunSummary, Unjudged
@@ -17,8 +18,6 @@ from rotwatch.probe.spending import TokenCeiling, default_limit
 from rotwatch.probe.trials import Target, Trial
 from rotwatch.settings import Settings
 from rotwatch.store.database import Store
-
-_CUT_BELOW = 0.6
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -120,7 +119,7 @@ class Run(ABC):
     def _seems_cut(self, trial: Trial) -> bool:
         """Some servers drop what passes their context size without a word."""
         call = self.result_store.latest(trial)
-        return bool(call and is_answer(call) and prompt_tokens(call) < _CUT_BELOW * trial.length)
+        return bool(call and is_answer(call) and prompt_tokens(call) < CUT_BELOW * trial.length)
 
 
 def passed_of(grades: Iterable[bool | None], verb: str = "passed") -> str:

@@ -8,15 +8,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from rotwatch.core.server_limits import CUT_BELOW, SAME_COUNT, shows_limit
 from rotwatch.core.types import Exchange, Message
 from rotwatch.signals.cache import ByteCache
 from rotwatch.signals.reasoning import answer_of
 from rotwatch.signals.tokens import estimate_prompt, estimate_texts
 
-CUT_BELOW = 0.6  # of the tokens sent; tokenizers differ by less
 _MIN_SENT = 1500  # tokens; no server's context is much smaller
 _MIN_LIMIT = 1000
-_SAME = 0.02  # counts this close are the same
 _GROWN = 1.25  # a prompt that is this much longer cannot have the same count
 
 
@@ -25,7 +24,8 @@ class _Largest(NamedTuple):
 
     counted: int
     sent: int  # the shortest prompt that got it
-    is_limit: bool
+    reached: int = 0  # the calls that got that count, or were sent longer
+    cut: int = 0  # those of them that show a cut by themselves
 
 
 _largest: ByteCache[_Largest] = ByteCache(1_000_000)
@@ -65,13 +65,13 @@ def _surely_sent(messages: Sequence[Message]) -> int:
 def _is_past_limit(series: tuple[str, str | None], counted: int, sent: int, far_fewer: bool) -> bool:
     """A slight cut does not show in one call. It does once other calls have shown where the server's limit is."""
     largest = _largest.get(series)
-    if largest is None or counted > largest.counted * (1 + _SAME):
-        largest = _Largest(counted, sent, False)
-    at_largest = counted >= largest.counted * (1 - _SAME)
+    if largest is None or counted > largest.counted * (1 + SAME_COUNT):
+        largest = _Largest(counted, sent)
+    at_largest = counted >= largest.counted * (1 - SAME_COUNT)
+    if largest.counted < _MIN_LIMIT or not (at_largest or sent > largest.counted):
+        return False
     stuck = counted == largest.counted and sent > _GROWN * max(largest.sent, counted)
-    shown = (stuck or (far_fewer and sent > largest.counted)) and largest.counted >= _MIN_LIMIT
-    largest = _Largest(
-        largest.counted, min(sent, largest.sent) if at_largest else largest.sent, largest.is_limit or shown
-    )
+    shortest = min(sent, largest.sent) if at_largest else largest.sent
+    largest = _Largest(largest.counted, shortest, largest.reached + 1, largest.cut + (stuck or far_fewer))
     _largest.put(series, largest)
-    return largest.is_limit and (at_largest or sent > largest.counted)
+    return shows_limit(largest.cut, largest.reached)

@@ -50,12 +50,32 @@ def test_cut_calls_make_a_warning_and_no_rot():
 
 
 def test_a_growing_conversation_shows_the_limit_by_its_count_standing_still():
-    found = [cut_to(sent, min(sent, LIMIT)) for sent in (2000, 4000, 4400, 5600, 4400, 3000)]
-    assert found == [None, None, None, LIMIT, LIMIT, None]
+    found = [cut_to(sent, min(sent, LIMIT)) for sent in (2000, 4000, 4400, 5600, 5800, 6000, 4400, 3000)]
+    assert found == [None, None, None, None, None, LIMIT, LIMIT, None]
 
 
 def test_a_raised_limit_is_forgotten():
-    assert [cut_to(*sizes) for sizes in ((9000, LIMIT), (9000, 9000), (4100, 4100))] == [LIMIT, None, None]
+    sizes = [(9000, LIMIT)] * 3 + [(4100, LIMIT), (9000, 9000), (4100, 4100)]
+    assert [cut_to(*pair) for pair in sizes] == [LIMIT] * 4 + [None] * 2
+
+
+@pytest.mark.parametrize("odd_size, marked", [(5600, 0), (9000, 5)])
+def test_a_few_odd_prompts_among_many_of_one_size_show_no_limit(odd_size, marked):
+    """As when an application fills every prompt to its budget."""
+    found = [cut_to(odd_size if number % 30 == 1 else 4200, LIMIT) for number in range(150)]
+    assert found.count(LIMIT) == marked
+
+
+def test_the_report_keeps_the_calls_that_share_their_size_with_a_few_odd_ones():
+    @rotwatch.track(site="local", expected=["12B"])
+    def ask(prompt, model="m"):
+        return completion("Cabin 12B.", LIMIT)
+
+    for tokens in [4000] * 60 + [9000] * 3:
+        ask(prose(tokens))
+    assert rotwatch.flush(60)
+    (group,) = rotwatch.read.report()["groups"]
+    assert group["cut_prompt_calls"] == 3 and sum(point["calls"] for point in group["curve"]) == 60
 
 
 def test_honest_counts_are_left_alone():

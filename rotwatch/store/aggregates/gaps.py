@@ -7,6 +7,7 @@ from typing import NamedTuple
 from sqlalchemy import Executable, and_, func, not_, or_, select
 
 from rotwatch.core.clock import DAY, HOUR
+from rotwatch.core.server_limits import SAME_COUNT, shows_limit
 from rotwatch.core.types import CONTROL
 from rotwatch.store.aggregates.outcome_results import OWN_ID, named_by
 from rotwatch.store.aggregates.scope import QueryScope
@@ -17,7 +18,6 @@ from rotwatch.store.tables import calls, outcomes
 
 # A call may still be on its way when its outcome arrives.
 _GRACE = HOUR
-_AT_LIMIT = 0.02  # a count this close to a server's limit is that limit
 
 
 def count_kept_prompts(scope: QueryScope) -> dict[int, int]:
@@ -43,10 +43,20 @@ def read_cut_prompts(scope: QueryScope) -> dict[int, CutPrompts]:
 def without_server_limits(scope: QueryScope, cut: Mapping[int, CutPrompts]) -> QueryScope:
     """Leaves out the calls at a server's limit, which a process stores as whole until it has seen a larger cut."""
     tokens = func.coalesce(calls.c.input_tokens, 0)
-    at_limits = [
-        and_(calls.c.series == series, tokens.between(round(most * (1 - _AT_LIMIT)), round(most * (1 + _AT_LIMIT))))
+    near = {
+        series: and_(
+            calls.c.series == series, tokens.between(round(most * (1 - SAME_COUNT)), round(most * (1 + SAME_COUNT)))
+        )
         for series, prompts in cut.items()
         if (most := prompts.most_tokens)
+    }
+    if not near:
+        return scope
+    query = select(calls.c.series, func.count()).where(*scope.only(near).conditions(), or_(*near.values()))
+    at_limits = [
+        near[series]
+        for series, whole in scope.fetch(query.group_by(calls.c.series))
+        if shows_limit(cut[series].calls, cut[series].calls + int(whole))
     ]
     return scope.where(not_(or_(*at_limits))) if at_limits else scope
 

@@ -85,7 +85,6 @@ class SourceFinder:
         self._character_pairs = character_pairs
         self._held: list[set[Word | Pair]] = []
         self._blocks_holding: Counter[Word | Pair] = Counter()
-        self._gains: dict[Pair, float] = {}
         wanted: set[Word | Pair] = {*(words - _FUNCTION_WORDS), *character_pairs}
         for start in range(0, len(self._blocks), _BLOCKS_PER_YIELD):
             held = [wanted.intersection(block.words) for block in self._blocks[start : start + _BLOCKS_PER_YIELD]]
@@ -101,13 +100,15 @@ class SourceFinder:
         most = min(_MIN_STRETCHES + len(sequence) // _WORDS_PER_STRETCH, _MAX_STRETCHES)
         left = set(pairwise(sequence))
         candidates = self._ranked({*sequence, *self._character_pairs})[: most * _CANDIDATES_PER_STRETCH]
+        pair_gains = self._gains_of(left)
         held: dict[int, set[Pair]] = {}
         chosen: set[int] = set()
         near: set[int] = set()
 
         def gain_of(index: int) -> float:
             held[index] = held[index] & left if index in held else self._pairs_in(index, left)
-            return self._gain(held[index])
+            # Rounded, since a set's order changes from run to run and must not decide a tie.
+            return round(sum(map(pair_gains.__getitem__, held[index])), 6)
 
         # The best match is taken however little it explains, and it is among the first few.
         gains = {index: gain_of(index) for index in candidates[:_FIRST_CANDIDATES]}
@@ -152,26 +153,20 @@ class SourceFinder:
         yield_gil()
         return pairs.intersection(pairwise(self._blocks[index].words))
 
-    def _gain(self, pairs: set[Pair]) -> float:
-        # Rounded, since a set's order changes from run to run and must not decide a tie.
-        self._gains.update((pair, self._gain_of(pair)) for pair in pairs.difference(self._gains))
-        return round(sum(map(self._gains.__getitem__, pairs)), 6)
-
-    def _gain_of(self, pair: Pair) -> float:
-        """The more blocks hold its words, the less it shows that a block is a source."""
-        rarity = self._rarity
-        if pair in self._character_pairs:
-            return _CHARACTER_PAIR_GAIN * rarity.get(pair, 0)
-        first, second = rarity.get(pair[0]), rarity.get(pair[1])
-        if first is None or second is None:
-            return _FUNCTION_PAIR_GAIN * (first or second or 0)
-        return max(first, second)
-
-    @lazy
-    def _rarity(self) -> dict[Word | Pair, float]:
+    def _gains_of(self, pairs: set[Pair]) -> dict[Pair, float]:
+        """The more blocks hold a pair's words, the less it shows that a block is a source."""
         scale = log(max(len(self._blocks), _FEW_BLOCKS))
         by_count = {count: (1 - log(count) / scale) ** 2 for count in set(self._blocks_holding.values())}
-        return {term: by_count[count] for term, count in self._blocks_holding.items()}
+        rarity = {term: by_count[count] for term, count in self._blocks_holding.items()}.get
+        gains = {}
+        for pair in pairs:
+            first, second = rarity(pair[0]), rarity(pair[1])
+            if first is None or second is None:
+                gains[pair] = _FUNCTION_PAIR_GAIN * (first or second or 0)
+            else:
+                gains[pair] = first if first > second else second
+        yield_gil()
+        return gains | {pair: _CHARACTER_PAIR_GAIN * rarity(pair, 0) for pair in self._character_pairs}
 
     def _ranked(self, terms: Set[Word | Pair]) -> list[int]:
         """The blocks that hold any of the terms, best first. A term counts for less the more blocks hold it."""

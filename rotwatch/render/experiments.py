@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from rotwatch.analysis.experiments import MIN_UNITS
-from rotwatch.core.text import short_tokens
 from rotwatch.render.blocks import Fact, Table
 from rotwatch.render.numbers import count, minute, percent
 from rotwatch.render.spending import dollars
 from rotwatch.render.terminal import Glyphs, Page, Tone
 from rotwatch.report.experiment_model import EffectPoint, Experiment, is_holdout
 from rotwatch.report.experiment_reasons import points
+from rotwatch.report.limits import short_limit
 from rotwatch.report.trimming import is_unconfirmed
 
 MEANINGS = {
@@ -209,7 +209,7 @@ def look_label(result: Experiment, point: EffectPoint) -> str:
 def _next_step(result: Experiment) -> str | None:
     costs_more = (result["cost_ratio_ci"] or [0])[0] > 1
     if result["verdict"] == "worse":
-        limit = f" of {short_tokens(result['budget'])}" if result["budget"] else ""
+        limit = f" of {short_limit(result['budget'])}" if result["budget"] else ""
         if is_holdout(result["name"]):
             return f"Stop applying the budget{limit} here, or try a larger one."
         return f"Do not apply the budget{limit} here." if result["paired"] else "Go back to the control."

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from rotwatch.core.text import short_tokens
 from rotwatch.render.blocks import Step
 from rotwatch.render.numbers import bin_edge, day, percent, times
+from rotwatch.report.limits import short_limit
 from rotwatch.report.model import (
     CurvePoint,
     Finding,
@@ -57,7 +58,7 @@ def lengths(point: CurvePoint | TrafficBin | HeatmapCell) -> str:
 
 
 def interval(window: Window) -> str:
-    low = short_tokens(window["low"])
+    low = short_limit(window["low"])
     return f"{low} or more" if window["high"] is None else f"{low}-{short_tokens(window['high'])}"
 
 
@@ -71,7 +72,7 @@ def window_cell(finding: Finding, group: Group) -> str:
         return window_size(window) if is_vague(window) else f"{window_size(window)} ({interval(window)})"
     if not finding["holds_to"] or (group["basis"] == "symptoms" and finding["verdict"] == "steady"):
         return "not known"
-    return f"at least {short_tokens(finding['holds_to'])}"
+    return f"at least {short_limit(finding['holds_to'])}"
 
 
 def rate_name(group: Group) -> str:
@@ -104,9 +105,9 @@ def _headline(group: Group) -> Iterator[str]:
         yield _on_window(group, window)
         yield from _past_window(group, window)
     elif group["verdict"] == "steady" and is_partial:
-        yield f"No rise in symptoms up to {short_tokens(group['holds_to'] or 0)} tokens."
+        yield f"No rise in symptoms up to {short_limit(group['holds_to'] or 0)} tokens."
     elif group["verdict"] == "steady" and group["holds_to"]:
-        yield f"Reliable to at least {short_tokens(group['holds_to'])} tokens."
+        yield f"Reliable to at least {short_limit(group['holds_to'])} tokens."
         yield f"Up to there, the data rule out {_ruled_out(group)}."
     else:
         yield group["reason"]["text"]
@@ -121,7 +122,7 @@ def _headline(group: Group) -> Iterator[str]:
 
 
 def _on_window(group: Group, window: Window) -> str:
-    low, high = short_tokens(window["low"]), short_tokens(window["high"] or 0)
+    low, high = short_limit(window["low"]), short_tokens(window["high"] or 0)
     open_ended = "; no upper limit is known" if window["high"] is None else ""
     about = f"about {short_tokens(window['tokens'])} tokens ({interval(window)}{open_ended})"
     if group["evidence"] == "experiment" and group["basis"] != "symptoms":
@@ -149,7 +150,7 @@ def _past_window(group: Group, window: Window) -> Iterator[str]:
 
 def _on_limit(group: Group) -> Iterator[str]:
     window, standing = group["window"], group["standing"]
-    limit = window_size(window) if window and is_vague(window) else short_tokens(limit_of(group) or 0)
+    limit = window_size(window) if window and is_vague(window) else short_limit(limit_of(group) or 0)
     apart = ", apart from the holdout's control" if group["held_out_calls"] else ""
     if not group["contained"]:
         yield f"The limit of {limit} tokens stands."
@@ -174,11 +175,11 @@ def _on_cause(group: Group) -> Iterator[str]:
     results = {"better": "helps", "no_worse": "does little or no harm", "worse": "hurts"}
     if trimming and trimming["verdict"] in results:
         act = "routing" if trimming["experiment"].startswith("route:") else "trimming"
-        to = f" to {short_tokens(trimming['budget'])}" if trimming["budget"] and act == "trimming" else ""
+        to = f" to {short_limit(trimming['budget'])}" if trimming["budget"] and act == "trimming" else ""
         yield f"An experiment showed that {act}{to} {results[trimming['verdict']]}."
     elif tested:
         found = "that length causes failures past" if tested["falls"] else "no fall up to"
-        yield f"An experiment here found {found} {short_tokens(tested['tokens'])} tokens."
+        yield f"An experiment here found {found} {short_limit(tested['tokens'])} tokens."
     elif group["verdict"] in ("rot", "declining") and group["evidence"] != "experiment":
         if group["evidence"] == "within_session":
             yield f"It shows within {group['unit']}s too, but that does not prove length to be the cause."

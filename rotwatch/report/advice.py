@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from rotwatch.analysis.findings import speaks_for_limit
 from rotwatch.core.text import short_tokens
 from rotwatch.report import snippets
+from rotwatch.report.limits import round_limit, short_limit
 from rotwatch.report.model import Advice, AdviceCode, Group, Trimming, is_vague, limit_of
 from rotwatch.report.trimming import SETTLED
 
@@ -62,7 +63,7 @@ def _on_length(group: Group, same_site: Sequence[Group]) -> Iterator[Advice]:
         if trimming["verdict"] != "worse" or speaks_for_limit(trimming["budget"], limit_of(group)):
             return
     if tested and _falls(group):
-        limit = short_tokens(tested["tokens"])
+        limit = short_limit(tested["tokens"])
         if tested["falls"]:
             text = f"Keep prompts under {limit} tokens: an experiment here showed that longer ones cause failures."
             yield _advice("keep_limit" if group["contained"] else "trim", text, snippets.budget(group))
@@ -74,12 +75,12 @@ def _on_length(group: Group, same_site: Sequence[Group]) -> Iterator[Advice]:
         tests = [] if group["evidence"] == "experiment" else list(_tests(group))
         yield from (*tests[:1], *_on_limit(group), *_route(group, same_site), *tests[1:])
     elif group["verdict"] == "steady" and group["basis"] != "symptoms":
-        limit = short_tokens(group["holds_to"] or 0)
+        limit = short_limit(group["holds_to"] or 0)
         yield _advice("no_trim", f"Nothing to do about length while prompts stay under {limit} tokens.")
 
 
 def _on_trimming(group: Group, trimming: Trimming) -> Advice:
-    to = f" to {short_tokens(trimming['budget'])} tokens" if trimming["budget"] else ""
+    to = f" to {short_limit(trimming['budget'])} tokens" if trimming["budget"] else ""
     act = "routing long prompts" if trimming["experiment"].startswith("route:") else f"trimming{to}"
     shown = f'the experiment "{trimming["experiment"]}" showed that it'
     if trimming["verdict"] == "better":
@@ -127,13 +128,11 @@ def _can_replay(group: Group) -> bool:
 def _budget_to_test(group: Group) -> int:
     window = group["window"]
     known = window["tokens"] if window and is_vague(window) else limit_of(group)
-    tokens = known or group["reason"]["long_from"] or group["median_tokens"] or 1
-    step: int = 10 ** max(0, len(str(tokens)) - 2)
-    return tokens // step * step
+    return round_limit(known or group["reason"]["long_from"] or group["median_tokens"] or 1)
 
 
 def _on_limit(group: Group) -> Iterator[Advice]:
-    window, limit = group["window"], short_tokens(limit_of(group) or 0)
+    window, limit = group["window"], short_limit(limit_of(group) or 0)
     is_proven = group["evidence"] == "experiment"
     if window and is_vague(window):
         high = short_tokens(window["high"] or 0)
@@ -171,7 +170,7 @@ def _route(group: Group, same_site: Sequence[Group]) -> Iterator[Advice]:
     ]
     if best := max(alternatives, key=lambda other: (other["holds_to"], other["model"]), default=None):
         verb = "Send" if group["evidence"] == "experiment" else "Try sending"
-        limit = short_tokens(best["holds_to"] or 0)
+        limit = short_limit(best["holds_to"] or 0)
         text = f"{verb} longer prompts, up to {limit} tokens, to {best['model']}, which holds that far here."
         yield _advice("route", text, snippets.route(group, best["model"]))
 

@@ -7,6 +7,7 @@ from rotwatch.analysis.findings import DATE, EARLIER_FAILURES, SESSION, TAG_PREF
 from rotwatch.analysis.verdict import Assessment
 from rotwatch.core.text import short_tokens
 from rotwatch.core.types import UnitKind
+from rotwatch.report.limits import short_limit
 from rotwatch.report.model import CurvePoint, Finding, Reason
 from rotwatch.store.aggregates.trials import FailureCriterion
 
@@ -101,10 +102,10 @@ def _main_sentence(found: Assessment, criterion: FailureCriterion | None, unit: 
         case "short_of_line":
             if found.holds_to is None:
                 return f"{long} {more}. The data cannot yet tell whether that reaches the line."
-            return f"{long} {more}. That stays short of the line up to at least {short_tokens(found.holds_to)} tokens."
+            return f"{long} {more}. That stays short of the line up to at least {short_limit(found.holds_to)} tokens."
         case "no_fall":
             what = f"They do not {fail} twice as often" if partial else "No fall to the line"
-            return f"{what} at any length up to {short_tokens(found.holds_to or 0)} tokens."
+            return f"{what} at any length up to {short_limit(found.holds_to or 0)} tokens."
         case "within_units":
             return (
                 f"Long {trials} {fail} more often, but not within a {unit}: "

@@ -13,7 +13,7 @@ import numpy as np
 from rotwatch.analysis.cells import Array, Lengths
 from rotwatch.analysis.findings import Basis, Evidence, Verdict
 from rotwatch.core.clock import DAY, iso
-from rotwatch.core.text import short_tokens
+from rotwatch.report.limits import short_limit
 from rotwatch.report.model import CurvePoint, Finding, LimitStatus, Reason, Standing, Tested, Window, is_vague, limit_of
 from rotwatch.report.trimming import Result, find_trimming
 from rotwatch.store.aggregates.tally import Counts
@@ -113,7 +113,7 @@ def _carry_over(stored: StoredVerdict, found: Finding) -> tuple[Finding, Standin
     reason = Reason(
         code="standing",
         text=(
-            f"The limit of {short_tokens(stored.limit or 0)} tokens was measured on {measured[:10]}, "
+            f"The limit of {short_limit(stored.limit or 0)} tokens was measured on {measured[:10]}, "
             "and no newer evidence at longer lengths overturns it."
         ),
         caveat=None,

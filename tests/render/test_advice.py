@@ -1,10 +1,12 @@
 """What the report may say on each kind of evidence, and the lines that it gives to paste."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
 
+import rotwatch
 from rotwatch.core.clock import DAY, now_us
 from rotwatch.render.blocks import RenderContext
 from rotwatch.render.formats import render, summary_text
@@ -12,7 +14,7 @@ from rotwatch.render.terminal import Screen
 from rotwatch.report.build import ReportOptions, build_report
 from rotwatch.settings.model import Settings
 from rotwatch.store.records import write_records
-from tests.render.traffic import traffic
+from tests.render.traffic import prose, traffic
 from tests.report.traffic import NOW, Traffic, advice_codes
 from tests.support.commands import run_cli
 from tests.support.records import make_outcome
@@ -37,6 +39,16 @@ def test_an_observed_fall_is_an_association_in_every_format(store):
         assert "holdout=0.1" in text
         assert "Reliable to" not in text
         assert "rot found" not in text
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_limit_is_the_same_in_words_and_code_and_never_rounded_up(store, seed):
+    write_records(store, traffic(seed=seed))
+    text = prose()
+    [stated] = set(re.findall(r"(?:prompts under |tokens \()([\d.]+)k", text))
+    [pasted] = re.findall(r"budget=(\d+)", text)
+    budget = rotwatch.budget("m", "review", wait=60).tokens
+    assert budget - 1000 < round(1000 * float(stated)) == int(pasted) <= budget
 
 
 @pytest.mark.slow

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import jinja2
 from markupsafe import Markup
 
-from rotwatch.core.text import printable, short_tokens
+from rotwatch.core.text import printable
 from rotwatch.core.version import VERSION
 from rotwatch.render import experiments, numbers, overview, spending, tables, verdicts
 from rotwatch.render.blocks import RenderContext
@@ -16,6 +16,7 @@ from rotwatch.render.facts import facts
 from rotwatch.render.html.charts import LINE_STYLES, comparison_chart, curve_chart, heatmap_chart, trend_chart
 from rotwatch.render.html.effect_chart import effect_chart
 from rotwatch.render.text_charts import FEW_CALLS
+from rotwatch.report.limits import short_limit
 from rotwatch.report.model import Group, Report
 from rotwatch.store.alerts.history import AlertEvent
 
@@ -68,7 +69,7 @@ def _environment() -> jinja2.Environment:
     environment.globals.update(overview=overview, tables=tables, verdicts=verdicts, facts=facts, spending=spending)
     environment.globals.update(line_styles=LINE_STYLES, few_calls=FEW_CALLS, version=VERSION)
     environment.globals.update(experiments=experiments, effect_chart=effect_chart)
-    environment.filters.update(percent=numbers.percent, minute=numbers.minute, tokens=short_tokens, risk_at=_risk_at)
+    environment.filters.update(percent=numbers.percent, minute=numbers.minute, limit=short_limit, risk_at=_risk_at)
     return environment
 
 

@@ -15,6 +15,7 @@ from rotwatch.render.html.svg import COLOURS, drawing, length_axis, panel, posit
 from rotwatch.render.numbers import percent
 from rotwatch.render.text_charts import FEW_CALLS, axis_floor
 from rotwatch.render.verdicts import headline, rate_name, title, window_size
+from rotwatch.report.limits import short_limit
 from rotwatch.report.model import CurvePoint, Group, HeatmapCell, TrendDay, is_vague
 from rotwatch.store.alerts.history import AlertEvent
 
@@ -180,7 +181,7 @@ def _draw_window(rates: Axes, traffic: Axes, group: Group) -> None:
     at = min(max(position(tokens), start), end)
     for axes in (rates, traffic):
         axes.axvline(at, color=COLOURS[colour], lw=1.4 if window else 0.8, clip_on=False)
-    _label_above(rates, at, f"{label} {short_tokens(tokens)}", colour)
+    _label_above(rates, at, f"{label} {short_tokens(tokens) if window else short_limit(tokens)}", colour)
 
 
 def _label_above(axes: Axes, at: float, text: str, colour: str) -> None:

@@ -97,6 +97,8 @@ def stands(stored: StoredVerdict, found: Finding, basis: Basis | None, keep: flo
     if is_shorter or is_longer or (now and (basis, keep) != (stored.basis, stored.keep)):
         return False
     has_news = max(new_long_calls, now - before) >= _MIN_NEW_CALLS
+    if window and not stored.placed_window and stored.window_tokens and now >= before:
+        return False  # vague, perhaps, but so was the stored one
     is_placed = not is_vague(window) if window else bool(limit_of(found)) and stored.verdict == "declining"
     if is_placed or found["verdict"] == "confounded":
         return not has_news and now < before
@@ -110,12 +112,10 @@ def _carry_over(stored: StoredVerdict, found: Finding) -> tuple[Finding, Standin
     window = None
     if stored.window_tokens:
         window = Window(tokens=stored.window_tokens, low=stored.limit or 0, high=stored.window_high)
+    what = "window" if window and is_vague(window) else f"limit of {short_limit(stored.limit or 0)} tokens"
     reason = Reason(
         code="standing",
-        text=(
-            f"The limit of {short_limit(stored.limit or 0)} tokens was measured on {measured[:10]}, "
-            "and no newer evidence at longer lengths overturns it."
-        ),
+        text=f"The {what} was measured on {measured[:10]}, and no newer evidence at longer lengths overturns it.",
         caveat=None,
         tag=None,
         times_more=None,

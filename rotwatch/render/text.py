@@ -8,6 +8,7 @@ from rotwatch.render.facts import facts
 from rotwatch.render.terminal import Page, Screen, Tone
 from rotwatch.render.text_charts import brief_curve, chart, legend, overview_table
 from rotwatch.report.model import Group, Report
+from rotwatch.report.snippets import to_fill_in
 
 _TONES: dict[str, Tone] = {"rot": "bad", "declining": "warn", "contained": "good", "steady": "good"}
 _OVERVIEW_FROM = 3
@@ -90,7 +91,8 @@ def _in_brief(page: Page, group: Group, report: Report, shown: set[str]) -> None
     if group["splits"]:
         _splits(page, group, report)
     for step in verdicts.next_steps(group)[:1]:
-        _step(page, Step(step.text) if step.text in shown else step, indent=_INDENT, label="Next: ")
+        without_code = Step(step.text.removesuffix(to_fill_in(group)))
+        _step(page, without_code if step.text in shown else step, indent=_INDENT, label="Next: ")
         shown.add(step.text)
 
 

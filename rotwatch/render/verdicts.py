@@ -21,7 +21,7 @@ from rotwatch.report.model import (
 MEANINGS = {
     "rot": "Failures rise with length, past the line. Only an experiment shows that length is the cause.",
     "declining": "Failures rise with length, but are not known to reach the line.",
-    "contained": "Failures rose with length, and the latest calls stay under the limit.",
+    "contained": "Failures rose with length, and the latest calls stay inside the window.",
     "confounded": "Long calls do worse, but something other than their length can explain it.",
     "unknown": "The data cannot yet tell: too few calls, too narrow a range, or a fall whose cause is open.",
     "steady": "The data rule out a fall to the line, up to the length given. On symptoms alone, that is no all-clear.",
@@ -150,14 +150,25 @@ def _past_window(group: Group, window: Window) -> Iterator[str]:
 
 def _on_limit(group: Group) -> Iterator[str]:
     window, standing = group["window"], group["standing"]
-    limit = window_size(window) if window and is_vague(window) else short_limit(limit_of(group) or 0)
+    limit = f"limit of {short_limit(limit_of(group) or 0)} tokens"
+    # Contained calls may lie between the limit, which is the low end of the interval, and the window.
+    if window is None:
+        stay = f"stay under {short_limit(limit_of(group) or 0)} tokens"
+    elif is_vague(window):
+        limit, stay = "limit on length", f"stay under {short_tokens(window['high'] or 0)} tokens"
+    else:
+        stay = f"stay inside the window of about {window_size(window)} tokens"
     apart = ", apart from the holdout's control" if group["held_out_calls"] else ""
     if not group["contained"]:
-        yield f"The limit of {limit} tokens stands."
+        yield (
+            f"The window of {interval(window)} tokens stands."
+            if window and is_vague(window)
+            else f"The {limit} stands."
+        )
     elif is_keeping_limit(group):
-        yield f"Keep the limit of {limit} tokens: the latest calls obey it{apart}."
+        yield f"Keep the {limit}: the latest calls {stay if window else 'obey it'}{apart}."
     else:
-        yield f"The latest calls stay under {limit} tokens{apart}."
+        yield f"The latest calls {stay}{apart}."
     rising = "symptoms" if (standing or group)["basis"] == "symptoms" else "failures"
     if standing:
         yield f"Longer prompts went with more {rising} as of {day(standing['measured'])}. Nothing since overturns that."

@@ -51,6 +51,29 @@ def test_a_limit_is_the_same_in_words_and_code_and_never_rounded_up(store, seed)
     assert budget - 1000 < round(1000 * float(stated)) == int(pasted) <= budget
 
 
+def test_a_second_report_on_the_same_calls_says_the_same_of_a_vague_window(store):
+    write_records(store, [call for call in traffic(1500, judge="ratings") if not 3000 < call.input_tokens < 40_000])
+    first, second = (json.loads(run_cli("report", "--format", "json").stdout)["groups"][0] for _ in range(2))
+    assert first["window"]["high"] > 8 * first["window"]["low"]
+    assert (second["reason"], second["ruled_out"]) == (first["reason"], first["ruled_out"])
+
+
+def test_calls_between_the_limit_and_the_window_are_not_said_to_obey_the_limit(store):
+    write_records(store, traffic(days=(8, 20)))
+    [group] = json.loads(run_cli("report", "--format", "json").stdout)["groups"]
+    write_records(store, traffic(200, rots=False, days=(0, 2), seed=1, input_tokens=group["window"]["low"] + 500))
+    text = prose()
+    assert "CONTAINED" in text
+    assert "the latest calls stay inside the window of about" in text
+
+
+def test_a_series_in_brief_does_not_explain_a_command_that_it_leaves_out(store):
+    for seed in range(8):
+        write_records(store, traffic(5, judge=None, seed=seed, site=f"site-{seed}"))
+    text = prose()
+    assert text.count("Set OPENAI_BASE_URL") == text.count("rotwatch probe ") == 7
+
+
 @pytest.mark.slow
 def test_a_fall_in_an_experiment_is_stated_as_one(store):
     report = report_of(store, traffic(source="probe"))

@@ -18,6 +18,7 @@ ADVICE = {
 }
 # A length that has become this much more common needs more than a few earlier units to speak for it.
 _NEWLY_COMMON, _FEW_UNITS = 3, 30
+_MOST_ASSUMED = 0.25  # of the expected rate, for it to be quoted
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,20 +35,25 @@ class CauseAnalysis:
     @property
     def expected_rate(self) -> float:
         """The rate that today's lengths would have had before."""
+        return sum(self._expected_parts())
+
+    def _expected_parts(self) -> tuple[float, float]:
+        """The part that earlier calls show, and the part assumed from today's, at lengths that used to be rare."""
         earlier = {stratum[:2]: stratum for stratum in self.strata_before}
-        hits, units = 0.0, max(sum(stratum.units for stratum in self.strata), 1)
+        hits, assumed, units = 0.0, 0.0, max(sum(stratum.units for stratum in self.strata), 1)
         scale = sum(stratum.units for stratum in self.strata_before) / units
         for now in self.strata:
             if then := earlier.get(now[:2]):
                 doubt = _FEW_UNITS if now.units * scale > _NEWLY_COMMON * then.units else 0
-                hits += now.units * (then.hits + doubt * now.hits / now.units) / (then.units + doubt)
+                hits += now.units * then.hits / (then.units + doubt)
+                assumed += now.hits * doubt / (then.units + doubt)
             elif all(now[:2] > key for key in earlier) or (now.long and not any(long for _, long in earlier)):
-                # Prompts were never this long, so whatever happens to them is down to their length.
-                hits += now.hits
+                # Prompts were never this long, so their length is the first suspect.
+                assumed += now.hits
             elif earlier:
                 then = min(self.strata_before, key=lambda s: (s.long != now.long, abs(s.doubling - now.doubling)))
                 hits += now.units * then.hits / then.units
-        return hits / units
+        return hits / units, assumed / units
 
     @property
     def unit_name(self) -> str:
@@ -92,7 +98,10 @@ class CauseAnalysis:
 
     @property
     def explanation(self) -> str:
-        expected = f"At these lengths, earlier calls would have given {percent(self.expected_rate)}."
+        shown, assumed = self._expected_parts()
+        expected = f"At these lengths, earlier calls would have given {percent(shown + assumed)}."
+        if assumed > _MOST_ASSUMED * (shown + assumed):
+            expected = "Few earlier calls were this long, so they cannot tell length from another change at that time."
         if self.cause == LONGER:
             return " ".join(filter(None, (self.growth, expected, self.new_model)))
         return f"{self.new_model or 'Answers are worse at the same length.'} {expected}"

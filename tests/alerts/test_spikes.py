@@ -38,6 +38,7 @@ def test_one_episode_is_one_alert_with_its_cause_and_one_resolution(store, chang
     assert fired.value > 2 * fired.baseline
     assert fired.summary.startswith("The share of sessions with")
     assert len(fired.call_ids) == 3
+    assert cause == "longer_prompts" or "earlier calls would have given" in fired.explanation
     assert all(stored_calls(store, call_id=call)[0].context_rot_risk for call in fired.call_ids)
 
 
@@ -97,6 +98,14 @@ def test_longer_prompts_name_the_part_that_grew(store):
 
     write_records(store, [with_parts(call) for call in simulate(USUAL, 0, 8) + simulate(World(length_factor=5), 8, 9)])
     assert "most in tool results" in replay(store)[0].explanation
+
+
+@pytest.mark.slow
+def test_no_rate_is_quoted_for_lengths_that_earlier_calls_never_had(store):
+    fill(store, (USUAL, 0, 8), (World(length_factor=60, odds=4), 8, 9))
+    explanation = replay(store)[0].explanation
+    assert "Few earlier calls were this long" in explanation
+    assert "would have given" not in explanation
 
 
 def test_a_few_lucky_long_calls_in_the_baseline_do_not_blame_the_model():

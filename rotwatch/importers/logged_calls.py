@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from datetime import UTC
 from functools import lru_cache
 from typing import Any
@@ -47,9 +46,10 @@ def decoded(value: Any) -> Any:
         return {}  # as several tools write a text that they did not keep
     if value.startswith('"') and isinstance(inner := values.parsed(value), str):
         value = inner
-    with suppress(InputError):
+    try:
         return parse_structured(value)
-    return value
+    except InputError:
+        return value
 
 
 def as_object(value: Any) -> Json:

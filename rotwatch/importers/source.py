@@ -133,7 +133,8 @@ class ImportSource:
             try:
                 if not isinstance(value, dict):
                     raise not_an_object(value)
-                yield from ((line, item) for item in convert(value) or ())
+                for item in convert(value) or ():
+                    yield line, item
             except InputError as error:
                 yield line, error
 

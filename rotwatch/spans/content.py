@@ -40,7 +40,8 @@ class Content(NamedTuple):
     def size(self) -> int:
         """About how many bytes it keeps alive."""
         prompt = self.prompt.characters + _MESSAGE_BYTES * len(self.prompt.messages) if self.prompt else 0
-        return prompt + sum(len(tool.text) for tool in self.tools) + (_characters(self.reply) if self.reply else 0)
+        tools = sum(len(tool.text) for tool in self.tools) if self.tools else 0
+        return prompt + tools + (_characters(self.reply) if self.reply else 0)
 
     def joined(self, other: "Content") -> "Content":
         """The fuller of each part."""

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from itertools import filterfalse
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -30,10 +31,10 @@ _GENERIC = re.compile(
     r"|LangGraph|Pregel|Compiled\w*Graph|AgentExecutor|LLMChain|\w*PromptTemplate|\w*OutputParser",
     re.DOTALL,
 )
-_LABEL_KEYS = frozenset(
-    {*_SESSIONS, *_AGENTS, *_KINDS, _ASSOCIATED + _NODE, _ASSOCIATED + _NODE_OWNER, "traceloop.entity.name", "metadata"}
-    | {"experiment", "arm"}
+_STEP_KEYS = frozenset(
+    {*_AGENTS, *_KINDS, _ASSOCIATED + _NODE, _ASSOCIATED + _NODE_OWNER, "traceloop.entity.name", "metadata"}
 )
+_LABEL_KEYS = _STEP_KEYS.union(_SESSIONS, *_ARMS)
 
 
 class Labels(NamedTuple):
@@ -79,7 +80,7 @@ def read_labels(attributes: Attributes, span_name: str = "") -> Labels:
     ]
     labels = Labels(
         site=values.name(found, "rotwatch.site"),
-        step=_step(found, metadata, span_name),
+        step=None if _STEP_KEYS.isdisjoint(found) else _step(found, metadata, span_name),
         session=values.name(found, *_SESSIONS) or values.name(metadata, "session_id", "thread_id"),
         call_id=values.name(found, "rotwatch.call_id"),
         tags=dict(tags[:_MAX_TAGS]),
@@ -111,19 +112,21 @@ def error_of(span: Span) -> str | None:
 
 def _step(found: Attributes, metadata: Attributes, span_name: str) -> str | None:
     node = values.name(found, _ASSOCIATED + _NODE) or values.name(metadata, _NODE)
-    owner = values.name(found, _ASSOCIATED + _NODE_OWNER) or values.name(metadata, _NODE_OWNER)
     if node and not node.startswith("__"):
+        owner = values.name(found, _ASSOCIATED + _NODE_OWNER) or values.name(metadata, _NODE_OWNER)
         return owner if node in _STOCK_NODES and owner and not _GENERIC.fullmatch(owner) else node
-    names = [values.name(found, key) for key in _AGENTS]
+    names = [values.name(found, key) for key in _AGENTS if key in found]
     if (values.name(found, *_KINDS) or "").lower() in ("agent", "workflow"):
         names.append(values.name(found, "traceloop.entity.name") or storable_name(span_name))
-    return next((name for name in names if name and not _GENERIC.fullmatch(name)), None)
+    return next(filterfalse(_GENERIC.fullmatch, filter(None, names)), None)
 
 
 def _arms(found: Attributes) -> dict[str, str]:
     """Each of the two attributes is a name, or for several experiments an array of names in the same order."""
     arms: dict[str, str] = {}
     for keys in reversed(_ARMS):
+        if found.keys().isdisjoint(keys):
+            continue
         names, chosen = (raw if isinstance(raw := found.get(key), list | tuple) else [raw] for key in keys)
         if len(names) != len(chosen):
             warn_once("rotwatch.arm", f"a span's {keys[0]} and {keys[1]} are ignored: they differ in length.")

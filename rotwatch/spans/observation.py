@@ -65,7 +65,7 @@ class SpanObservation:
 
     def finish(self, reason: object) -> None:
         """Sets the status from a finish reason in any provider's words."""
-        if self.status == "ok":
+        if self.status == "ok" and reason is not None:
             self.status, self.error_type = read_ending(reason)
 
     def set_usage(

@@ -44,7 +44,7 @@ def count(attributes: Attributes, *keys: str) -> int | None:
 
 def dollars(attributes: Attributes, *keys: str) -> float | None:
     for key in keys:
-        if (cost := shapes.dollars(parsed(attributes.get(key)))) is not None:
+        if key in attributes and (cost := shapes.dollars(parsed(attributes[key]))) is not None:
             return cost
     return None
 

@@ -50,7 +50,8 @@ def _convert(source: ImportSource, raw: Json) -> Iterator[object]:
     record, columns = dict(raw), dict(as_object(raw.get("attributes")))
     for key, value in raw.items():
         if key in ("context", "result"):
-            record.update((f"{key}.{inner}", item) for inner, item in as_object(value).items())
+            for inner, item in as_object(value).items():
+                record[f"{key}.{inner}"] = item
         elif key.startswith("attributes."):
             columns[key.removeprefix("attributes.")] = value
     if "annotator_kind" in record:
@@ -72,7 +73,7 @@ def _flattened(tree: dict[Any, Any], prefix: str) -> Iterator[tuple[str, Any]]:
         path, value = f"{prefix}{key}", raw
         if isinstance(raw, str) and not path.endswith(_WHOLE):
             value = logged.number_in(tree, key) if path.startswith(_NUMBERS) and raw[:1] != "{" else logged.decoded(raw)
-        if isinstance(value, dict | list) and not path.endswith(_WHOLE):
+        if isinstance(value, (dict, list)) and not path.endswith(_WHOLE):
             yield from _flattened(dict(enumerate(value)) if isinstance(value, list) else value, f"{path}.")
         elif value is not None:
             yield path, value

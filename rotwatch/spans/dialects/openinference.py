@@ -19,7 +19,6 @@ from rotwatch.spans.content import (
 from rotwatch.spans.observation import SpanObservation
 from rotwatch.spans.telemetry import Attributes, Span
 
-_TOKENS = "llm.token_count."
 _LISTED = ("llm.input_messages.", "llm.output_messages.")
 _WITH_TEXT = (*_LISTED, "input.value", "output.value", "llm.tools.", "llm.choices.")
 
@@ -65,9 +64,12 @@ def _read_facts(attributes: Attributes, request: Attributes, observation: SpanOb
         or observation.request_model
     )
     observation.provider = values.name(attributes, "llm.provider", "llm.system") or observation.provider
-    cached, written = (values.count(attributes, f"{_TOKENS}prompt_details.cache_{use}") for use in ("read", "write"))
-    output_tokens = values.count(attributes, f"{_TOKENS}completion")
-    observation.set_usage(values.count(attributes, f"{_TOKENS}prompt"), output_tokens, cached, written)
+    observation.set_usage(
+        values.count(attributes, "llm.token_count.prompt"),
+        values.count(attributes, "llm.token_count.completion"),
+        values.count(attributes, "llm.token_count.prompt_details.cache_read"),
+        values.count(attributes, "llm.token_count.prompt_details.cache_write"),
+    )
     observation.cost = observation.cost or values.dollars(attributes, "llm.cost.total")
     observation.finish(attributes.get("llm.finish_reason"))
     sections = filter(None, (request, options, values.mapping(request.get("config"))))

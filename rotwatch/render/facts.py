@@ -49,7 +49,7 @@ def _evidence(group: Group) -> Iterator[str]:
         return
     judge = {"checks": "your checks", "symptoms": "symptoms"}.get(group["basis"], f'"{group["outcome"]}"')
     judged = count(group["judged"], "run" if group["whole_run"] else "call")
-    unit = "case" if group["source"] == "probe" else group["unit"]
+    unit = "case" if group["source"] == "probe" else "independent group" if group["unit"] == "call" else group["unit"]
     units = f" in {count(group['units'], unit)}" if group["units"] < group["judged"] else ""
     yield f"{judged}{units}, judged by {judge}."
     if group["reason"]["code"] == "few_audits":

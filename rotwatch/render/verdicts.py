@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from rotwatch.core.text import short_tokens
 from rotwatch.render.blocks import Step
 from rotwatch.render.numbers import bin_edge, day, percent, times
+from rotwatch.report.findings import name_unit
 from rotwatch.report.limits import short_limit
 from rotwatch.report.model import (
     CurvePoint,
@@ -193,7 +194,7 @@ def _on_cause(group: Group) -> Iterator[str]:
         yield f"An experiment here found {found} {short_limit(tested['tokens'])} tokens."
     elif group["verdict"] in ("rot", "declining") and group["evidence"] != "experiment":
         if group["evidence"] == "within_session":
-            yield f"It shows within {group['unit']}s too, but that does not prove length to be the cause."
+            yield f"It shows within {name_unit(group['unit'])}s too, but that does not prove length to be the cause."
         else:
             yield "Length may not be the cause."
 

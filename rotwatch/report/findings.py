@@ -72,10 +72,15 @@ def describe(found: Assessment, criterion: FailureCriterion | None, unit: UnitKi
     )
 
 
+def name_unit(unit: str) -> str:
+    """What related calls make up. Even where most calls stand alone, a few may belong together."""
+    return "session" if unit == "call" else unit
+
+
 def name_explanations(codes: Sequence[str], unit: str, joined_by: str = "or") -> str:
     """The codes of `ruled_out` or `open` in words, such as "later turns or the date"."""
     known = {
-        SESSION: f"harder {unit}s",
+        SESSION: f"harder {name_unit(unit)}s",
         TURN: "later turns",
         DATE: "the date",
         EARLIER_FAILURES: "earlier failures",
@@ -108,8 +113,8 @@ def _main_sentence(found: Assessment, criterion: FailureCriterion | None, unit: 
             return f"{what} at any length up to {short_limit(found.holds_to or 0)} tokens."
         case "within_units":
             return (
-                f"Long {trials} {fail} more often, but not within a {unit}: "
-                f"the {unit}s that go badly are also the long ones."
+                f"Long {trials} {fail} more often, but not within a {name_unit(unit)}: "
+                f"the {name_unit(unit)}s that go badly are also the long ones."
             )
         case "within_tag":
             return (
@@ -134,7 +139,7 @@ def _main_sentence(found: Assessment, criterion: FailureCriterion | None, unit: 
         case "after_failures":
             return (
                 f"Long {trials} {fail} more often, but only because they follow earlier failures: "
-                f"a {unit} that has gone wrong goes on failing, and grows long."
+                f"a {name_unit(unit)} that has gone wrong goes on failing, and grows long."
             )
         case "who_rates":
             return (
@@ -143,7 +148,7 @@ def _main_sentence(found: Assessment, criterion: FailureCriterion | None, unit: 
             )
         case "whole_runs":
             return (
-                f"Long runs {fail} more often, but a run that goes badly takes more calls and so grows long. "
+                f"Long runs {fail} more often, but a run that goes badly may take more calls and so grow long. "
                 "The size of a run's first prompt shows no such fall."
             )
     return _what_would_settle(found, criterion, unit if found.units < found.judged else trials.removesuffix("s"))
@@ -188,7 +193,8 @@ def _caveat(found: Assessment, unit: UnitKind) -> str | None:
         low, high = map(short_tokens, found.gap)
         return f"No judged call lies between {low} and {high} tokens, so the window may be anywhere in that gap."
     if found.units_unclear:
-        return f"The {unit}s are too brief or grow too little to rule out that harder ones have the longer prompts."
+        units = f"{name_unit(unit)}s"
+        return f"The {units} are too brief or grow too little to rule out that harder ones have the longer prompts."
     if found.verdict == "steady" and WHO_RATES in found.open:
         return "Long calls are rated less often. If it is their failures that go unrated, a fall could be hidden."
     return None
@@ -196,7 +202,7 @@ def _caveat(found: Assessment, unit: UnitKind) -> str | None:
 
 def _among_alike(codes: Sequence[str], unit: str) -> str:
     known = {
-        SESSION: f"within a {unit}",
+        SESSION: f"within a {name_unit(unit)}",
         TURN: "at the same turn",
         DATE: "on the same day",
         EARLIER_FAILURES: "after the same earlier failures",

@@ -67,6 +67,13 @@ def test_calls_between_the_limit_and_the_window_are_not_said_to_obey_the_limit(s
     assert "the latest calls stay inside the window of about" in text
 
 
+def test_a_few_sessions_among_single_calls_are_not_called_calls(store):
+    write_records(store, traffic(session=None) + traffic(12, seed=1))
+    text = prose()
+    assert "612 calls in 604 independent groups" in text
+    assert not any(words in text for words in ("harder calls", "The calls are too brief", "within calls"))
+
+
 def test_a_series_in_brief_does_not_explain_a_command_that_it_leaves_out(store):
     for seed in range(8):
         write_records(store, traffic(5, judge=None, seed=seed, site=f"site-{seed}"))

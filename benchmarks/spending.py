@@ -21,10 +21,11 @@ from rotwatch.core.clock import now_us
 from rotwatch.core.types import Call, Record
 from rotwatch.prices import find_tariff
 from rotwatch.report.build import ReportOptions, build_report
+from rotwatch.report.gathering import _SAMPLE_CALLS
 from rotwatch.report.spending import read_spending
 from rotwatch.store.aggregates.scope import QueryScope, list_series
 from rotwatch.store.aggregates.spending import read_usage
-from rotwatch.store.aggregates.traffic import Periods, read_traffic
+from rotwatch.store.aggregates.traffic import Periods, read_traffic, sample_calls
 from rotwatch.store.database import open_store
 from rotwatch.store.prices import read_tariffs
 from rotwatch.store.records import write_records
@@ -54,7 +55,9 @@ def main() -> None:
         scope = scope.of_sizes({series: seen.calls for series, seen in traffic.items()})
         steps = {
             "the whole report": lambda: build_report(store, current, ReportOptions.default(now_us())),
-            "of which tokens and cost": lambda: read_spending(scope, traffic, current),
+            "of which tokens and cost": lambda: read_spending(
+                sample_calls(scope, traffic, _SAMPLE_CALLS), traffic, current
+            ),
             "summing every call instead": lambda: read_usage(scope, read_tariffs(scope, current)),
             "loading the price list": lambda: find_tariff(current, "gpt-4o", None, None),
         }

@@ -52,7 +52,7 @@ from rotwatch.store.aggregates.units import SessionFigures, read_worst_sessions
 from rotwatch.store.database import Store
 from rotwatch.store.verdicts import StoredVerdict
 
-# Composition and the like are means, which this many calls of a series settle.
+# Composition, cost and the like are means, which this many calls of a series settle.
 _SAMPLE_CALLS = 5000
 MAX_UNSAMPLED = 200_000
 _MOST_CALLS = 0.9  # of an old verdict's long calls
@@ -95,10 +95,10 @@ def gather(scope: QueryScope, request: ReportRequest) -> tuple[list[Group], list
     criteria = {series: main.criterion for series, main in mains.items()}
     with scope.in_background() as start:
         worst = start(lambda: _worst_sessions(batch, criteria, periods.current))
-        kept = _kept_prompts(scope, traffic, mains, request)
+        kept = start(lambda: _kept_prompts(scope, traffic, mains, request))
         held_out = count_held_out(scope.from_time(periods.current)) if request.results else {}
         previous = _previous(batch, mains, periods) if options.since is not None else {}
-        spent, by = read_spending(scope, traffic, settings), storable_name(options.by or "")
+        spent, by = read_spending(sample, traffic, settings), storable_name(options.by or "")
         splits = describe_values(batch, criteria, by, split_series(batch, criteria, by), spent) if by else {}
     data = [
         SeriesData(
@@ -113,7 +113,7 @@ def gather(scope: QueryScope, request: ReportRequest) -> tuple[list[Group], list
             worst_sessions=worst.result().get(series, ()),
             splits=splits.get(series, []),
             earlier=_earlier_evidence(scope, request, series, held_out.get(series, {})),
-            kept_prompts=kept.get(series, 0),
+            kept_prompts=kept.result().get(series, 0),
             spent=spent[series],
             cut=cut.get(series, CutPrompts()),
         )

@@ -16,13 +16,10 @@ from rotwatch.settings.model import Settings
 from rotwatch.settings.prices import Price
 from rotwatch.store.aggregates.scope import QueryScope
 from rotwatch.store.aggregates.spending import Usage, read_usage
-from rotwatch.store.aggregates.traffic import SeriesSummary, sample_calls
+from rotwatch.store.aggregates.traffic import SeriesSummary
 from rotwatch.store.aggregates.trials import BINS, UNSIZED
 from rotwatch.store.prices import Tariffs, read_tariffs
 
-# Summing every call of a larger report would add a third to its time.
-_MAX_UNSAMPLED = 200_000
-_SAMPLE_CALLS = 5000
 _COUNTS = Usage._fields.index("input_tokens")  # the fields before it count calls
 
 
@@ -35,12 +32,10 @@ class SeriesUsage(NamedTuple):
 def read_spending(
     scope: QueryScope, traffic: Mapping[int, SeriesSummary], settings: Settings
 ) -> dict[int, SeriesUsage]:
-    scope = scope.only(traffic)
-    if traffic and sum(seen.calls for seen in traffic.values()) > _MAX_UNSAMPLED:
-        scope = sample_calls(scope, traffic, _SAMPLE_CALLS)
+    """The sums of a scope that is a sample are scaled up to `traffic`."""
     tariffs = read_tariffs(scope, settings)
     found = {}
-    for series, usage in (read_usage(scope, tariffs) if traffic else {}).items():
+    for series, usage in read_usage(scope, tariffs).items():
         in_bins = traffic[series].days.by("bin", BINS)
         sampled = bool(usage.calls.sum() < in_bins.sum())
         own = {model: tariff for (key, model), tariff in tariffs.items() if key == series}

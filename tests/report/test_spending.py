@@ -10,7 +10,7 @@ import pytest
 from rotwatch import settings
 from rotwatch.core.clock import HOUR, iso, now_us
 from rotwatch.render.spending import dollars
-from rotwatch.report import spending
+from rotwatch.report import gathering
 from rotwatch.store.records import write_records
 from tests.support.commands import cli_lines, run_cli
 from tests.support.records import make_call
@@ -80,8 +80,8 @@ def test_calls_that_were_all_refused_do_not_make_a_model_look_free(store):
 
 
 def test_a_large_report_scales_a_sample_up_and_says_so(store, monkeypatch):
-    monkeypatch.setattr(spending, "_MAX_UNSAMPLED", 1000)
-    monkeypatch.setattr(spending, "_SAMPLE_CALLS", 1000)
+    monkeypatch.setattr(gathering, "MAX_UNSAMPLED", 1000)
+    monkeypatch.setattr(gathering, "_SAMPLE_CALLS", 1000)
     settings.configure(models=PRICE)
     write_records(store, calls := rotting_calls(5000))
     found = group()["spending"]

@@ -9,7 +9,7 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
 
 import rotwatch
-from tests.support.commands import run_program
+from tests.support.commands import export_from_parent_and_child, run_program
 from tests.support.replies import completion, stored
 
 SECRET = [{"role": "user", "content": "I am quokka77."}]
@@ -162,17 +162,7 @@ def received_event_names(collector):
 
 @pytest.mark.slow
 def test_an_endpoint_gets_events_and_metrics_and_a_child_does_not_repeat_them(collector):
-    run_program(f"""
-        import os, sys, rotwatch
-        rotwatch.configure(otlp_endpoint="{collector.url}/v1/traces")
-        ask = rotwatch.track(lambda prompt: "Cabin 12B.", expected=["12B"])
-        ask("Which cabin?")
-        assert rotwatch.flush(60)
-        if not os.fork():
-            ask("Which cabin?")
-            sys.exit(not rotwatch.flush(60))
-        assert os.wait()[1] == 0
-    """)
+    export_from_parent_and_child(f"{collector.url}/v1/traces")
     assert received_event_names(collector).count("rotwatch.coverage") == 2
     sent = [ExportMetricsServiceRequest.FromString(body) for path, body in collector.bodies if path == "/v1/metrics"]
     metrics = [metric for request in sent for metric in request.resource_metrics[0].scope_metrics[0].metrics]

@@ -23,7 +23,7 @@ from rotwatch.server import receiver as receiver_module
 from rotwatch.server.access import TOKEN_VARIABLE
 from rotwatch.server.bodies import MAX_BODY_BYTES, MemoryBudget
 from rotwatch.server.ingest import Ingest
-from tests.support.commands import run_cli, run_program
+from tests.support.commands import export_from_parent_and_child, run_cli
 from tests.support.otlp_wire import chat, content, pairs, usage
 from tests.support.records import START, stored_calls
 from tests.support.sdk_logs import BatchLogRecordProcessor, LoggerProvider
@@ -160,18 +160,7 @@ def test_a_port_in_use_and_a_missing_extra_are_clear_errors(monkeypatch):
 def test_rotwatch_s_own_export_reaches_the_command_which_ends_cleanly(store):
     with serve_command("--grpc-port", "0") as (process, client):
         url = next(line for line in process.stderr if "gRPC" in line).split()[-1]
-        run_program(f"""
-            import os, sys, rotwatch
-            os.environ["OTEL_EXPORTER_OTLP_PROTOCOL"] = "grpc"
-            rotwatch.configure(otlp_endpoint="{url}")
-            ask = rotwatch.track(lambda prompt: "Cabin 12B.", expected=["12B"])
-            ask("Which cabin?")
-            assert rotwatch.flush(60)
-            if not os.fork():
-                ask("Which cabin?")
-                sys.exit(not rotwatch.flush(60))
-            assert os.wait()[1] == 0
-        """)
+        export_from_parent_and_child(url, "grpc")
         total = scrape(client)
         assert [total("receiver_requests_total", route=f"grpc_{name}", code="200") for name in ("logs", "metrics")] == [
             2,

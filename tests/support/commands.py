@@ -36,3 +36,19 @@ def run_program(source, status=0, **options):
     done = subprocess.run(write_program(source), capture_output=True, text=True, timeout=120, check=False, **options)
     assert done.returncode == status, done.stderr
     return done
+
+
+def export_from_parent_and_child(endpoint, protocol="http/protobuf"):
+    """A program tracks one call, forks, and tracks another in the child."""
+    run_program(f"""
+        import os, sys, rotwatch
+        os.environ["OTEL_EXPORTER_OTLP_PROTOCOL"] = "{protocol}"
+        rotwatch.configure(otlp_endpoint="{endpoint}")
+        ask = rotwatch.track(lambda prompt: "Cabin 12B.", expected=["12B"])
+        ask("Which cabin?")
+        assert rotwatch.flush(60)
+        if not os.fork():
+            ask("Which cabin?")
+            sys.exit(not rotwatch.flush(60))
+        assert os.wait()[1] == 0
+    """)

@@ -2,6 +2,8 @@
 
 import os
 from dataclasses import dataclass
+from functools import partial
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -13,7 +15,10 @@ from rotwatch.cli.running import RunProgress, carry_out, run_setup
 from rotwatch.core.errors import InputError
 
 if TYPE_CHECKING:
+    from rotwatch.probe.replay.recorded import CallSource
     from rotwatch.probe.run import RunSetup
+
+_COPIED_AT_ONCE = 200
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,20 +56,41 @@ def command(**given: Any) -> None:
     from rotwatch.probe.replay.judge_run import JudgeRun
     from rotwatch.probe.replay.judges import FunctionJudge, JudgingFunction, ModelJudge
 
-    with run_setup(arguments, progress, JudgingFunction) as setup, call_source(arguments, setup) as source:
+    with (
+        run_setup(arguments, progress, JudgingFunction) as setup,
+        call_source(arguments, setup, as_stored=True) as source,
+    ):
         judge = FunctionJudge(setup.target) if arguments.function else ModelJudge(setup.target, arguments.criteria)
         run = JudgeRun.resume_or_start(setup, source, judge, arguments.samples)
         if arguments.paths:
-            _import(arguments, setup, progress)
-        carry_out(run, "Judging with", arguments, progress)
+            _refuse_reused(source.reused_ids or _ids_in_use(arguments, setup, source))
+        prepare = partial(_import, arguments, setup, progress) if arguments.paths else None
+        carry_out(run, "Judging with", arguments, progress, prepare)
+
+
+def _ids_in_use(arguments: JudgeArguments, setup: "RunSetup", source: "CallSource") -> int:
+    """Tries the import on a copy of the stored calls with the same ids, since the user has not yet agreed to it."""
+    from rotwatch.probe.results import temporary_store
+    from rotwatch.store.listing import CallFilter, calls_by_id, list_calls
+    from rotwatch.store.records import write_records
+
+    ids, copied = (call.id for call, _ in list_calls(source.store, CallFilter())), 0
+    with temporary_store() as copy:
+        while batch := list(islice(ids, _COPIED_AT_ONCE)):
+            copied += write_records(copy, calls_by_id(setup.store, batch)).calls
+        return import_files(arguments, copy, setup.settings).renamed_calls if copied else 0
 
 
 def _import(arguments: JudgeArguments, setup: "RunSetup", progress: RunProgress) -> None:
     """An outcome needs its call in the store. The settings decide whether the text goes with it."""
     totals = import_files(arguments, setup.store, setup.settings)
     progress.say(f"Imported {counted(totals.new_calls, 'new call')}.")
-    if totals.renamed_calls:
+    _refuse_reused(totals.renamed_calls)
+
+
+def _refuse_reused(calls: int) -> None:
+    if calls:
         raise InputError(
-            f"nothing was sent: {totals.renamed_calls:,} of the calls have the id of another call, which would get "
-            "their grades; give them ids of their own"
+            f"nothing was sent: {calls:,} of the calls have the id of another call, which would get their grades; "
+            "give them ids of their own"
         )

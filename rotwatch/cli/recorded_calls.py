@@ -67,8 +67,11 @@ class RecordedArguments(RunArguments):
 
 
 @contextmanager
-def call_source(arguments: RecordedArguments, setup: "RunSetup") -> "Iterator[CallSource]":
-    """Files are read into a temporary store, which is removed with their text when the command ends."""
+def call_source(arguments: RecordedArguments, setup: "RunSetup", *, as_stored: bool = False) -> "Iterator[CallSource]":
+    """Files are read into a temporary store, which is removed with their text when the command ends.
+
+    With `as_stored`, a span of a call that the user's store already has takes that call's id, as it will on import.
+    """
     from rotwatch.probe.replay.recorded import CallSource
     from rotwatch.probe.results import temporary_store
     from rotwatch.store.listing import CallFilter
@@ -85,18 +88,21 @@ def call_source(arguments: RecordedArguments, setup: "RunSetup") -> "Iterator[Ca
         yield source
         return
     with temporary_store() as store:
-        import_files(arguments, store, replace(setup.settings, store_text="all", text_sample_rate=1, sample_rate=0))
-        yield replace(source, store=store)
+        with_text = replace(setup.settings, store_text="all", text_sample_rate=1, sample_rate=0)
+        totals = import_files(arguments, store, with_text, joined_with=setup.store if as_stored else None)
+        yield replace(source, store=store, reused_ids=totals.renamed_calls)
 
 
-def import_files(arguments: RecordedArguments, store: "Store", settings: Settings) -> "ImportTotals":
+def import_files(
+    arguments: RecordedArguments, store: "Store", settings: Settings, *, joined_with: "Store | None" = None
+) -> "ImportTotals":
     """One bad row stops the command before it spends."""
     from rotwatch.importers.reading import find_importable, read_files
     from rotwatch.importers.storing import store_all
 
     options, files = read_options(**arguments.reading), find_importable(arguments.paths)
     with FileProgress(total_size(files)) as progress:
-        totals = store_all(store, read_files(files, options, progress, store), settings, progress)
+        totals = store_all(store, read_files(files, options, progress, joined_with or store), settings, progress)
     if progress.refusals:
         raise InputError(f"nothing was sent: {progress.refusals:,} of the rows or files could not be read")
     return totals

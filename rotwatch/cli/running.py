@@ -92,18 +92,25 @@ def endpoint(arguments: RunArguments, model: str) -> "Target":
     )
 
 
-def carry_out(run: "Run", doing: str, arguments: RunArguments, progress: RunProgress) -> None:
+def carry_out(
+    run: "Run", doing: str, arguments: RunArguments, progress: RunProgress, prepare: Callable[[], None] | None = None
+) -> None:
+    """`prepare` is called once the user has agreed, before anything is sent."""
     from rotwatch.probe.run import graceful_stop
 
     progress.say(f"{doing} {arguments.model_name}" + (f" at {run.setup.target.name}" if arguments.model else ""))
+    answered_before = run.result_store.last_answer_us
     if _agreed(run, progress, yes=arguments.yes):
+        if prepare:
+            prepare()
         with graceful_stop(run.sender):
             for line in run.send():
                 progress.say(line)
     if run.sender.interrupted:
         progress.say("The answers so far are stored. The same command resumes from here.")
         raise KeyboardInterrupt
-    _finish(run, progress, arguments)
+    run.sender.error = run.sender.error or run.failure()
+    _finish(run, progress, arguments, advanced=run.result_store.last_answer_us != answered_before)
 
 
 def _agreed(run: "Run", progress: RunProgress, *, yes: bool) -> bool:
@@ -130,7 +137,7 @@ def _agreed(run: "Run", progress: RunProgress, *, yes: bool) -> bool:
     return True
 
 
-def _finish(run: "Run", progress: RunProgress, arguments: RunArguments) -> None:
+def _finish(run: "Run", progress: RunProgress, arguments: RunArguments, *, advanced: bool) -> None:
     """Whatever was paid for is reported, also when the run ends in an error."""
     from rotwatch.cli.report import deliver, style_for
     from rotwatch.probe.results import render_results
@@ -148,6 +155,9 @@ def _finish(run: "Run", progress: RunProgress, arguments: RunArguments) -> None:
         message = f"the next call could pass --max-tokens {run.max_tokens:,}; the same command with more goes on"
         if not run.result_store.last_answer_us:
             raise InputError(message)
+        if run.repeats and not advanced:
+            # Or a nightly job would stay at its cap for ever, and seem to succeed.
+            raise InputError(f"{message}, and --run NAME starts another run")
         progress.note(f"stopped early: {message}")
     elif not run.result_store.last_answer_us:
-        raise PeerError("no call was answered" + "".join(f"\n{limit.message}" for limit in sender.limits.values()))
+        raise PeerError("no call was answered")

@@ -1,7 +1,7 @@
 """A run's calls in the store, which are also all that it needs to resume."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from rotwatch.core.clock import now_us
@@ -81,6 +81,9 @@ class ProbeResultStore:
 
     def calls(self) -> list[Call]:
         return [call for attempts in self._attempts.values() for call in attempts]
+
+    def attempts(self, trial: Trial) -> Sequence[Call]:
+        return self._attempts.get(trial.key, ())
 
     def latest(self, trial: Trial) -> Call | None:
         attempts = self._attempts.get(trial.key)

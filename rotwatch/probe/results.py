@@ -80,6 +80,9 @@ def render_results(results: RunResults, style: str, screen: Screen) -> str:
         page.gap()
     for remark in remarks:
         page.say(remark)
+    if not (results.report["groups"] or results.report["experiments"]):
+        # An empty report would say that the store has no calls.
+        return str(page).lstrip("\n")
     return f"{render(results.report, RenderContext(), style, screen)}\n{page}"
 
 

@@ -9,13 +9,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from rotwatch.core.errors import PeerError
 from rotwatch.core.server_limits import CUT_BELOW
 from rotwatch.probe.failures import SIZE_REFUSALS, ErrorKind
-from rotwatch.probe.result_store import ProbeResultStore, is_answer, prompt_tokens
+from rotwatch.probe.result_store import ProbeResultStore, cost, is_answer, prompt_tokens
 from rotwatch.probe.results import HardLimit, RunResults, RunSummary, Unjudged
 from rotwatch.probe.sender import Sender, SendListener
 from rotwatch.probe.spending import TokenCeiling, default_limit
 from rotwatch.probe.trials import Target, Trial
+from rotwatch.render.numbers import count
 from rotwatch.settings import Settings
 from rotwatch.store.database import Store
 
@@ -39,6 +41,7 @@ class Run(ABC):
     """It keeps no state: the next stage follows from the stored calls, so a resumed run takes the same path."""
 
     tight_cap = "That may not reach the longest prompts: the shortest go first."
+    repeats = False  # whether the same command is expected to do new work each time
 
     def __init__(self, setup: RunSetup, key: str, trials: Sequence[Trial]) -> None:
         """`trials` are all that the run may send."""
@@ -83,6 +86,32 @@ class Run(ABC):
             yield f"{trials[-1].place}: {self.score(trials[-1])}, {self.result_store.spent:,} tokens used"
             if self.sender.stopped:
                 return
+
+    def failure(self) -> PeerError | None:
+        """The sender gives a target several chances, and the trials or the cap may run out before those do."""
+        for target in dict.fromkeys(trial.target for trial in self.trials):
+            own = (trial for trial in self.trials if trial.target is target)
+            calls = [call for trial in own for call in self.result_store.attempts(trial)]
+            last_answer = max((call.time_us for call in calls if is_answer(call)), default=0)
+            failed = [call for call in calls if call.status == "error" and call.time_us > last_answer]
+            charged = [tokens for call in failed if (tokens := cost(call))]
+            # A cap of the user's own may well be reached just after one mishap. The default has room for every trial.
+            excused = 1 if last_answer and self.setup.max_tokens else 0
+            ate_the_cap = self.sender.out_of_budget and len(charged) > excused
+            if ate_the_cap or (failed and not last_answer and not self.sender.out_of_budget):
+                return self._failure_of(target or self.setup.target, charged if ate_the_cap else ())
+        return None
+
+    def _failure_of(self, target: Target, charged: Sequence[int]) -> PeerError:
+        error = self.sender.last_errors.get(target)
+        why = f": {error}" if error else " when this command last ran. To try it afresh, name another run: --run NAME."
+        if not charged:
+            return PeerError(f"no call was answered by {target.name}{why}")
+        return PeerError(
+            f"{target.name} failed{why}\nThat leaves no room under --max-tokens {self.max_tokens:,}, with "
+            f"{sum(charged):,} tokens charged for {count(len(charged), 'failed call')}. The same command with more "
+            "goes on."
+        )
 
     def unsent(self, trials: Iterable[Trial]) -> list[Trial]:
         return [trial for trial in trials if self.result_store.is_open(trial) and not self.sender.is_too_long(trial)]

@@ -60,6 +60,7 @@ class Sender:
         self.limits: dict[str, Limit] = {}  # by site
         self.interrupted = self.out_of_budget = False
         self.error: RotwatchError | None = None
+        self.last_errors: dict[Target, CallError] = {}
         self._waiting: deque[tuple[Trial, TrialPrompt | None]] = deque()
         self._completed: SimpleQueue[tuple[_Attempt, Reply | BaseException]] = SimpleQueue()
         self._failures: Counter[tuple[str, ErrorKind]] = Counter()
@@ -137,6 +138,7 @@ class Sender:
         if not isinstance(result, CallError):
             raise result
         self._result_store.failed(attempt.sent, result.kind)
+        self.last_errors[attempt.trial.target or self._target] = result
         if result.kind in SIZE_REFUSALS:
             limit = Limit(attempt.trial.length, result.kind, str(result))
             self.limits[attempt.trial.site] = min(limit, self.limits.get(attempt.trial.site, limit))

@@ -42,6 +42,7 @@ class LongPrompt(NamedTuple):
     row: KeptRow
     digest: str
     sizes: dict[int, int]  # by budget
+    grading_size: int  # of the judge's prompt, if there is a judge
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -159,6 +160,9 @@ class BudgetRun(Run):
         if unseen := sum(self._missed_judge(trial) for site in self._by_site for trial in self._trials_of(site)):
             replies = count(unseen, "reply", "replies")
             remarks.append(f"Not judged: {replies} that the judge had not seen when a run stopped. No reply is kept.")
+        gradings = (self.result_store.latest(trial) for trial in self.trials if isinstance(trial, GradingTrial))
+        if undecided := sum(call.status == "ok" and grade_of(call) is None for call in gradings if call):
+            remarks.append(f"The judge left {count(undecided, 'reply', 'replies')} undecided.")
         return RunResults("replay", report, summary, (), remarks)
 
     def _draw(self, setup: RunSetup, site: str, rows: Sequence[KeptRow], samples: int) -> list[LongPrompt]:
@@ -177,7 +181,8 @@ class BudgetRun(Run):
             if not prompts:
                 note_missing_tools(setup, site, recorded)
             self._lost_rules.update(() if self._judge else recorded.lost_rules)
-            prompts.append(LongPrompt(row, recorded.digest, sizes))
+            grading_size = self._judge.size(recorded.call) if self._judge else 0
+            prompts.append(LongPrompt(row, recorded.digest, sizes, grading_size))
             if len(prompts) == samples:
                 break
         return prompts
@@ -278,13 +283,12 @@ class BudgetRun(Run):
 
 
 def _grading_trial(judge: Judge, long: LongPrompt, key: str) -> GradingTrial:
-    size = judge.size(long.sizes[WHOLE])
     return GradingTrial(
         key=stable_id(key, "grading"),
         site=long.row.site + JUDGE_SUFFIX,
         case=case_name(long.row),
-        length=size,
-        size=size,
+        length=long.grading_size,
+        size=long.grading_size,
         place=long.row.site,
         limited_by=(),
         target=judge.target,

@@ -25,10 +25,13 @@ from rotwatch.render.numbers import bin_edge, count, percent
 from rotwatch.report.build import build_report
 from rotwatch.report.options import ReportOptions
 from rotwatch.store.kept_calls import KeptRow, outcome_targets
+from rotwatch.store.listing import CallFilter, list_calls
 from rotwatch.store.records import write_records
 
 # After one of these, it is the call that was at fault and not the target, so it does not hold the run open.
 _OWN_FAULTS = (ErrorKind.TOO_LONG, ErrorKind.OVER_RATE, ErrorKind.REJECTED, ErrorKind.BROKEN)
+# On each answer: how many calls its run had drawn.
+_PLANNED = "planned_calls"
 
 Item = TypeVar("Item")
 
@@ -72,18 +75,19 @@ class JudgeTrial(Trial):
             )
             if write_records(store, [outcome]).rejected:
                 raise StoreError(f"the store {store.name} refused a grade")
-        return replace(answered, tags=grade_tags(grade))
+        return replace(answered, tags=grade_tags(grade) | {_PLANNED: str(len(self.run.trials))})
 
 
 class JudgeRun(Run):
     tight_cap = "That may not grade every call, but it spreads what it has over all lengths."
+    repeats = True
 
     @classmethod
     def resume_or_start(cls, setup: RunSetup, source: CallSource, judge: Judge, samples: int) -> "JudgeRun":
         """Once a run has finished, the same command grades other calls."""
         last = RunId.latest(setup, source, judge.key)
-        run = cls(setup, source, judge, samples, last)
-        if run.is_finished():
+        run = None if _sent_its_plan(setup, last) else cls(setup, source, judge, samples, last)
+        if run is None or run.is_finished():
             run = cls(setup, source, judge, samples, RunId(last.prefix, max(now_us(), last.started_us + 1)))
         if not run.trials:
             judged = [f"Already judged: {count(run.judged_before, 'call')}."] if run.judged_before else []
@@ -94,7 +98,10 @@ class JudgeRun(Run):
         self.judge, self._source, self._started_us = judge, source, run.started_us
         self.calls, self.judged_before = RecordedCalls(source, run, seed=run.started_us), 0
         by_series: dict[tuple[str, str], dict[int, list[KeptRow]]] = defaultdict(lambda: defaultdict(list))
-        for row in self._unjudged(outcome_targets(setup.store, JUDGE_OUTCOME, run.started_us)):
+        judged = outcome_targets(setup.store, JUDGE_OUTCOME, run.started_us)
+        if source.is_file:
+            judged |= outcome_targets(source.store, JUDGE_OUTCOME, now_us())
+        for row in self._unjudged(judged):
             by_series[row.site, row.model][_doubling(row)].append(row)
         # Each series in turn, and each of its lengths in turn, so that a run that stops early is still even.
         drawn = _in_turns(
@@ -103,6 +110,11 @@ class JudgeRun(Run):
         )
         self._drawn = [self._trial(row) for row in islice(filter(self._has_reply, drawn), samples)]
         super().__init__(setup, run.key, self._drawn)
+        # Another judge may have graded some of them while this run was stopped.
+        judged = set() if run.is_new else outcome_targets(setup.store, JUDGE_OUTCOME, now_us())
+        for trial in self._drawn:
+            if _is_among(trial.row, judged):
+                self.result_store.close(trial)
 
     def is_finished(self) -> bool:
         latest = map(self.result_store.latest, self.unsent(self.trials))
@@ -116,6 +128,8 @@ class JudgeRun(Run):
             span = f"{short_tokens(min(tokens))} to {short_tokens(max(tokens))}"
             yield f"  {site} / {model}: {count(len(tokens), 'call')} of {span} tokens"
         yield from self.calls.skip_lines()
+        if self._source.is_file:
+            yield f"A grade needs its call, so it first imports the files into {self.setup.store.name}."
         if isinstance(self.judge, FunctionJudge):
             yield f"Planned: {planned_cost(self.trials)}, if your function sends each whole prompt to a model."
         else:
@@ -176,13 +190,7 @@ class JudgeRun(Run):
         kept_all = {(row.site, row.model) for row in self.calls.rows if row.kept_as is None and not row.flags}
         usable = ("whole",) if self.judge.needs_whole_prompt else ("whole", "partial", "media")
         for row in self.calls.rows:
-            names = (
-                ("call_id", row.id),
-                ("call_id", row.call_id),
-                ("trace_id", row.trace_id),
-                ("span_id", row.span_id),
-            )
-            if not judged.isdisjoint(names):
+            if _is_among(row, judged):
                 self.judged_before += 1
             elif row.kept_as is None and (row.site, row.model) not in kept_all:
                 self.calls.skip("flagged")
@@ -202,7 +210,7 @@ class JudgeRun(Run):
         return True
 
     def _trial(self, row: KeptRow) -> JudgeTrial:
-        size = self.judge.size(row.tokens or 0)
+        size = self.judge.size(self.calls.load(row.id).call)
         return JudgeTrial(
             key=stable_id(row.id),
             site=row.site + JUDGE_SUFFIX,
@@ -214,6 +222,19 @@ class JudgeRun(Run):
             run=self,
             row=row,
         )
+
+
+def _sent_its_plan(setup: RunSetup, run: RunId) -> bool:
+    """Its draw cannot tell: drawn again after a prune or a late import, a finished run would seem to have gaps."""
+    calls = [call for call, _ in list_calls(setup.store, CallFilter(source="probe", trace_id=run.key))]
+    planned = [int(call.tags[_PLANNED]) for call in calls if _PLANNED in call.tags]
+    settled = {call.call_id for call in calls if call.status != "error" or call.error_type in _OWN_FAULTS}
+    return bool(planned) and len(settled) >= planned[-1]
+
+
+def _is_among(row: KeptRow, targets: set[tuple[str, str]]) -> bool:
+    names = (("call_id", row.id), ("call_id", row.call_id), ("trace_id", row.trace_id), ("span_id", row.span_id))
+    return not targets.isdisjoint(names)
 
 
 def _doubling(row: KeptRow) -> int:

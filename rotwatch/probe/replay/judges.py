@@ -16,11 +16,11 @@ from rotwatch.probe.trials import Target, TrialPrompt, final_answer
 from rotwatch.providers import add_chunk
 from rotwatch.providers.turn import Reply
 from rotwatch.signals.kept_text import written_out
-from rotwatch.signals.tokens import count_prompt
+from rotwatch.signals.tokens import count_prompt, count_tokens
 
 _GRADES = {"PASS": True, "FAIL": False, "UNSURE": None}
 _MAX_REPLY_CHARS = 8000
-_CHARS_PER_TOKEN, _INSTRUCTION_TOKENS = 4, 400
+_INSTRUCTION_TOKENS = 400
 _CRITERIA = "The reply answers the question, keeps to the instructions, and agrees with the evidence."
 _INSTRUCTIONS = """You grade one reply that an assistant gave.
 
@@ -43,8 +43,8 @@ class Judge(Protocol):
     key: str  # grades are reused only under the same key
     needs_whole_prompt: bool
 
-    def size(self, prompt_tokens: int) -> int:
-        """About how many tokens it takes to grade a call of this length."""
+    def size(self, call: Call) -> int:
+        """About how many tokens it takes to grade this call."""
 
     def prompt(self, recorded: RecordedCall, call: Call, reply: Message) -> TrialPrompt:
         """`call` is what a function gets, and has `reply` as its `response`."""
@@ -74,8 +74,8 @@ class FunctionJudge:
     def __init__(self, target: Target) -> None:
         self.target, self.key = target, target.key
 
-    def size(self, prompt_tokens: int) -> int:
-        return prompt_tokens
+    def size(self, call: Call) -> int:
+        return call.input_tokens or 0
 
     def prompt(self, recorded: RecordedCall, call: Call, reply: Message) -> TrialPrompt:
         return TrialPrompt(recorded.messages, recorded.call.input_tokens or 1, call=call)
@@ -94,8 +94,10 @@ class ModelJudge:
         self.target, self._criteria = target, criteria or _CRITERIA
         self.key = stable_id(target.key, self._criteria)
 
-    def size(self, prompt_tokens: int) -> int:
-        return min(prompt_tokens, MAX_EXCERPT_CHARS // _CHARS_PER_TOKEN) + _INSTRUCTION_TOKENS
+    def size(self, call: Call) -> int:
+        """Any text of the same length stands in for the excerpts, which are slow to find."""
+        parts = ((call.prompt or "")[-MAX_EXCERPT_CHARS:], (call.response or "")[:_MAX_REPLY_CHARS])
+        return sum(map(count_tokens, parts)) + _INSTRUCTION_TOKENS
 
     def prompt(self, recorded: RecordedCall, call: Call, reply: Message) -> TrialPrompt:
         said = written_out(reply)

@@ -15,7 +15,7 @@ from rotwatch.probe.result_store import RUN_PREFIX
 from rotwatch.probe.results import RunSummary
 from rotwatch.probe.run import RunSetup
 from rotwatch.probe.wire import is_plain_function, with_paired_ids
-from rotwatch.render.numbers import count
+from rotwatch.render.numbers import count, listed
 from rotwatch.signals.kept_text import restore
 from rotwatch.store.database import Store
 from rotwatch.store.kept_calls import KeptRow, last_probe_trace, list_kept
@@ -39,6 +39,7 @@ SKIP_REASONS = {
     "no_reply": "without a whole reply",
 }
 _LOADED_AT_ONCE = 8
+_MAX_NAMED = 5
 
 
 class RecordedCall(NamedTuple):
@@ -67,6 +68,7 @@ class CallSource:
     key: str  # tells this choice of calls from another
     is_file: bool
     lookback: int  # how far back the store is read, unless `wanted` says
+    reused_ids: int = 0  # calls in the files that have the id of another call there
 
 
 class RunId(NamedTuple):
@@ -95,7 +97,7 @@ class RecordedCalls:
         wanted = source.wanted
         if not source.is_file:
             wanted = replace(wanted, since=run.started_us - source.lookback, until=run.started_us)
-        self._source, self._run, self._seed = source, run, str(seed)
+        self._source, self._wanted, self._run, self._seed = source, wanted, run, str(seed)
         self.rows = list_kept(source.store, wanted)
         self.skipped: Counter[str] = Counter()
         self.load = lru_cache(_LOADED_AT_ONCE)(self._load)
@@ -141,6 +143,8 @@ class RecordedCalls:
     def nothing_to(self, do: str, *reasons: str) -> InputError:
         lines = [f"there is no call to {do}." if self.rows else _nothing_kept(self._source), *reasons]
         lines += self.skip_lines()
+        if not self.rows and (others := self._other_series()):
+            lines.append(f"There is text for other calls, such as those of {listed(others)}.")
         if self._source.is_file:
             return InputError("\n".join(lines))
         if not self._run.is_new:
@@ -150,6 +154,11 @@ class RecordedCalls:
         elif not self.rows or self.skipped.keys() & {"flagged", "no_structure"}:
             lines.append(HOW_TO_KEEP_TEXT)
         return InputError("\n".join(lines))
+
+    def _other_series(self) -> list[str]:
+        """Those that --site and --recorded-model have left out."""
+        rows = list_kept(self._source.store, replace(self._wanted, site=None, model=None))
+        return [name for name, _ in Counter(f"{row.site} / {row.model}" for row in rows).most_common(_MAX_NAMED)]
 
     def _load(self, call_id: str) -> RecordedCall:
         for call in calls_by_id(self._source.store, [call_id]):

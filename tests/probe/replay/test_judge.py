@@ -1,10 +1,12 @@
 import json
 import re
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
 import rotwatch
+from rotwatch.core.clock import DAY, iso, now_us
 from rotwatch.store.records import write_records
 from tests.probe.replay.desk import at, day_of, long_call, run_json, short_call, write
 from tests.support.commands import cli_lines, run_cli
@@ -123,3 +125,79 @@ def test_removed_calls_take_their_text_along(any_store, user_module, removal):
     assert run_json(*BY_FUNCTION)["judge"]["undecided"] == 2
     run_cli("db", *removal)
     assert run_json(*BY_FUNCTION)["judge"]["undecided"] == 1
+
+
+def test_a_file_is_imported_only_with_consent(user_module):
+    user_module("def grade(call):\n    return True\n")
+    refused = run_cli(*BY_FUNCTION[:-1], write([short_call(0)]), status=2)
+    assert "first imports the files" in refused.stderr
+    assert cli_lines("calls", "--format", "json") == []
+
+
+@pytest.mark.parametrize("stored", [[], [short_call(0, id="1")]])
+def test_a_file_that_reuses_an_id_leaves_the_store_alone(user_module, stored):
+    user_module("def grade(call):\n    return True\n")
+    if stored:
+        run_cli("import", write(stored))
+    path = write(short_call(number, id="1") for number in range(len(stored), 2))
+    assert "ids of their own" in run_cli(*BY_FUNCTION, path, status=2).stderr
+    assert len(cli_lines("calls", "--format", "json")) == len(stored)
+
+
+def test_a_grade_reaches_the_stored_call_that_a_span_joins(user_module):
+    captures = Path(__file__).parents[2] / "spans/captures/spans"
+    capture = json.loads((captures / "openinference-langchain-double/langchain_openai_stream.otlp.json").read_text())
+    outer, inner = (
+        [{"resourceSpans": [resource | {"scopeSpans": [scope]}]}]
+        for resource in capture["resourceSpans"]
+        for scope in resource["scopeSpans"]
+    )
+    user_module("def grade(call):\n    return True\n")
+    run_cli("import", write(outer))
+    run_cli(*BY_FUNCTION, write(inner))
+    assert [ok for _, ok in grades()] == [True]
+
+
+def test_a_finished_run_stays_finished_when_its_calls_change(user_module):
+    rotwatch.configure(store_text="all")
+    user_module("def grade(call):\n    return True\n")
+    run_cli("import", write([short_call(0)]))
+    run_cli(*BY_FUNCTION)
+    run_cli("import", write([short_call(1, time=iso(now_us() - DAY)), short_call(2)]))
+    assert "Resuming" not in run_cli(*BY_FUNCTION).stderr
+    assert len(grades()) == 3
+
+
+def test_a_run_at_its_cap_says_so_and_then_leaves_what_another_has_graded(provider):
+    provider.default = lambda body: Answer(code(body, "PASS"), input_tokens=9000)
+    command = ("judge", write(map(short_call, range(2))), *at(provider))
+    assert "stopped early" in run_cli(*command, "--max-tokens", "10k").stderr
+    assert "--run NAME" in run_cli(*command, "--max-tokens", "10k", status=2).stderr
+    run_cli(*command, "--run", "other")
+    assert "Already judged: 2 calls" in run_cli(*command, "--max-tokens", "1M", status=2).stderr
+    assert len(provider.requests) == 2
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"response": "It ships soon. " * 500},
+        {"messages": None, "prompt": "".join(f"注文{n}は明日出荷されます。" for n in range(600))},
+    ],
+)
+def test_the_plan_counts_what_a_model_is_sent(provider, fields):
+    provider.default = lambda body: Answer(code(body, "PASS"), usage=False)
+    ended = run_cli("judge", write([short_call(0, **fields)]), *at(provider))
+    planned = int(re.search(r"Planned: about ([\d,]+)", ended.stderr)[1].replace(",", ""))
+    (sent,) = cli_lines("calls", "--source", "probe", "--format", "json")
+    assert planned == pytest.approx(sent["input_tokens"], rel=0.3)
+
+
+def test_with_no_grade_it_does_not_call_the_store_empty(user_module):
+    user_module("def grade(call):\n    return None\n")
+    assert run_cli(*BY_FUNCTION, write([short_call(0)])).stdout.startswith("Judge")
+
+
+def test_a_choice_that_matches_nothing_names_the_series_with_text(user_module):
+    user_module("def grade(call):\n    return None\n")
+    assert "desk / m" in run_cli(*BY_FUNCTION, write([short_call(0)]), "--site", "dsek", status=2).stderr

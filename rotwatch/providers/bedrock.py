@@ -71,6 +71,8 @@ def _add_body(reply: "Reply", body: Fields) -> bool:
     reply.add_piece(texts[0])
     output_tokens = first(answer, ("generation_token_count", "tokenCount", "totalOutputTextTokenCount"))
     reply.set_usage(first(body, ("prompt_token_count", "inputTextTokenCount")), output_tokens)
+    if reason and (metrics := fields(body.get("amazon-bedrock-invocationMetrics"))):
+        reply.set_usage(metrics.get("inputTokenCount"), metrics.get("outputTokenCount"))
     reply.stop(reason)
     return True
 

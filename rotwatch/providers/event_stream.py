@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from rotwatch.providers.fields import fields, json_text, parse_json
+from rotwatch.providers.fields import Fields, fields, first, json_text, parse_json, word
 from rotwatch.providers.replies import add_chunk
 from rotwatch.providers.turn import Reply
 
@@ -14,6 +14,7 @@ _EVENT_KEYS = {"data", "event", "id", "retry", "comment"}
 # Applications name their events and keys as they like. These are the names that leave no doubt.
 _TEXT_EVENT = re.compile(r"(?:message|token|chunk|delta|answer|content|text)(?:[-_.](?:message|delta|content|chunk))*")
 _TEXT_KEYS = ("delta", "textDelta", "token", "text", "content", "chunk")
+_REASON_KEYS = ("finish_reason", "finishReason", "stop_reason")
 
 
 def frame(chunk: object) -> str | None:
@@ -46,14 +47,24 @@ def without_framing(reply: Reply) -> Reply:
     # Among plain text, a word in quotes is a word in quotes.
     all_json = all(value is not None for name, _, value in events if _is_text_event(name))
     for name, data, value in events:
-        if isinstance(value, dict):
-            if not add_chunk(inner, value) and _is_text_event(value.get("type") or name):
-                add_chunk(inner, next((value[key] for key in _TEXT_KEYS if isinstance(value.get(key), str)), None))
-        elif name == "error":
+        if name == "error":
             inner.fail()
+        elif isinstance(value, dict):
+            if not add_chunk(inner, value):
+                _add_own_event(inner, value.get("type") or name, value)
         elif _is_text_event(name):
             add_chunk(inner, value if all_json else data)
     return inner
+
+
+def _add_own_event(reply: Reply, name: object, event: Fields) -> None:
+    """One in the application's form, not a provider's."""
+    if _is_text_event(name):
+        add_chunk(reply, next((text for key in _TEXT_KEYS if isinstance(text := event.get(key), str)), None))
+    if name == "error" or (_is_text_event(name) and event.get("error")):
+        reply.fail()
+    elif reason := word(first(event, _REASON_KEYS)):
+        reply.stop(reason.replace("-", "_"))
 
 
 def _is_text_event(name: object) -> bool:

@@ -52,6 +52,8 @@ def _add_reply(reply: "Reply", raw: Fields) -> bool:
     reply.streamed = reply.streamed or bool(reply.id and not reply.finished)
     if blocked:
         reply.fail("ContentFiltered")
+    elif not (candidates or reply.readable):
+        reply.stop_status = "incomplete"  # withheld, unless a later chunk ends it
     tool_tokens = count(_either(usage, "tool_use_prompt_token_count")) or 0
     answer, thoughts = count(_either(usage, "candidates_token_count")), count(_either(usage, "thoughts_token_count"))
     reply.set_usage(prompt_tokens and prompt_tokens + tool_tokens, (answer or 0) + thoughts if thoughts else answer)
@@ -86,9 +88,9 @@ def _add_part(turn: "Turn", part: Fields, depth: int) -> bool:
         for media in items(fields(answer).get("parts")):
             turn.skip(fields(media))
     elif code := _either(part, "executable_code"):
-        turn.add_text(fields(code).get("code"))
+        turn.add_hosted_text(fields(code).get("code"))
     elif run := _either(part, "code_execution_result"):
-        turn.add_text(fields(run).get("output"))
+        turn.add_hosted_text(fields(run).get("output"))
     else:
         return False
     return True

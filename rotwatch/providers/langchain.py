@@ -7,7 +7,7 @@ from rotwatch.core.types import Role
 from rotwatch.providers.anthropic import add_context_edits
 from rotwatch.providers.fields import Fields, count, fields, first, items, with_fields, with_parts_changed, word
 from rotwatch.providers.interface import Media, Provider
-from rotwatch.providers.openai_chat import add_billing, add_hosted_requests
+from rotwatch.providers.openai_chat import add_billing, add_hosted_requests, add_message
 from rotwatch.providers.openai_responses import add_status
 
 if TYPE_CHECKING:
@@ -15,7 +15,10 @@ if TYPE_CHECKING:
 
 _CALL_BLOCKS = ("tool_use", "tool_call", "function_call", "input_json_delta")
 _RESPONSES_ENDINGS = ("incomplete", "failed", "cancelled", "queued")
-_MESSAGE_FIELDS = ("type", "content", "tool_calls", "invalid_tool_calls", "tool_call_chunks", "usage_metadata")
+_MESSAGE_FIELDS = (
+    *("type", "content", "additional_kwargs", "usage_metadata"),
+    *("tool_calls", "invalid_tool_calls", "tool_call_chunks"),
+)
 _STOP_KEYS = ("finish_reason", "stop_reason", "stopReason", "done_reason")
 
 
@@ -33,6 +36,9 @@ def _add_content_and_calls(turn: "Turn", message: Fields) -> None:
     turn.add_content(content)
     for call in map(fields, (*calls, *items(message.get("invalid_tool_calls")))):
         turn.add_call(call.get("name"), call.get("args"), call.get("id"))
+    if not (content or calls) and (extras := fields(message.get("additional_kwargs"))):
+        turn.add_text(extras.get("refusal") or fields(extras.get("audio")).get("transcript"))
+        add_message(turn, {"function_call": extras.get("function_call")})
 
 
 def _add_reply(reply: "Reply", raw: Fields) -> bool:
@@ -82,6 +88,8 @@ def _add_ending(reply: "Reply", details: Fields) -> None:
     elif reason := word(first(details, _STOP_KEYS)):
         # Adding chunks together joins their reasons, as in `stopstop`.
         reply.stop(reason[: (reason + reason).find(reason, 1)])
+    elif (feedback := details.get("prompt_feedback")) and fields(feedback).get("block_reason"):
+        reply.fail("ContentFiltered")
 
 
 def _cache_counts(details: Fields) -> tuple[int | None, int | None]:
@@ -115,7 +123,17 @@ def _add_block(turn: "Turn", block: Fields, depth: int) -> bool:
 def _add_message(turn: "Turn", message: Fields, role: Role) -> bool:
     if is_own := role != "tool" and _is_message(message):
         _add_content_and_calls(turn, message)
+        _skip_reasoning(turn, fields(message.get("additional_kwargs")))
     return is_own
+
+
+def _skip_reasoning(turn: "Turn", extras: Fields) -> None:
+    """Some integrations keep it beside the content, and send it back from there."""
+    if reasoning := first(extras, ("reasoning", "reasoning_content")):
+        turn.skip({"reasoning": reasoning})
+    if isinstance(signatures := extras.get("__gemini_function_call_thought_signatures__"), dict):
+        for signature in signatures.values():
+            turn.skip({"thought_signature": signature})
 
 
 def _clear_results(message: object, note: str) -> object:
@@ -165,7 +183,7 @@ def _read_media(block: Fields) -> Media | None:
 
 PROVIDER = Provider(
     name="LangChain",
-    roles={"human": "user", "ai": "assistant", "aimessagechunk": "assistant"},
+    roles={"human": "user", "ai": "assistant", "aimessagechunk": "assistant", "systemmessagechunk": "system"},
     find_envelope=_find_envelope,
     add_message=_add_message,
     add_part=_add_block,

@@ -26,6 +26,8 @@ def _add_reply(reply: "Reply", raw: Fields) -> bool:
         index = choice.get("index")
         known = bool(index and count(index)) or _add_choice(reply, choice) or known
     if known:
+        if not (choices or reply.readable) and raw.get("object") == "chat.completion":
+            reply.stop_status = "incomplete"  # gateways send this for an answer that was withheld
         reply.streamed = reply.streamed or raw.get("object") == "chat.completion.chunk"
         reply.identify("openai", raw.get("model"), raw.get("id"))
         if usage is not NOTHING:
@@ -74,8 +76,10 @@ def _add_choice(reply: "Reply", choice: Fields) -> bool:
     elif (message := choice.get("message")) is not None:
         add_message(reply, message := fields(message))
         _add_extras(reply, message)
+        reason = reason or choice.get("stop_reason")  # as Mistral and DeepSeek name it on Bedrock
     elif isinstance(text := choice.get("text"), str):
         reply.add_piece(text)
+        reason = reason or choice.get("stop_reason")
     elif not reason:
         return False
     reply.stop(reason)

@@ -74,6 +74,10 @@ class Turn:
         if part is not None:
             self.skip(part)
 
+    def add_hosted_text(self, text: object) -> None:
+        """Code that the provider ran, or its output."""
+        self.add_text(text)
+
     def add_instruction(self, text: object) -> None:
         """A system prompt inside another's message."""
         if isinstance(text, str) and text:
@@ -217,6 +221,10 @@ class Reply(Turn):
         for call in self._calls.values() if self._calls else ():
             size += call.held_bytes()
         return size + held_bytes(self.results) if self.results else size
+
+    def add_hosted_text(self, text: object) -> None:
+        """The answer may draw on it, but it is no part of the answer."""
+        self.hidden = True
 
     def identify(self, provider: str | None, model: object, reply_id: object) -> None:
         self.provider = provider or self.provider

@@ -135,6 +135,15 @@ UNJUDGED = {
         "content": CUT,
         "response_metadata": {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}},
     },
+    "no choice": {"object": "chat.completion", "model": "m", "choices": []},
+    "no candidate": {"usageMetadata": {"promptTokenCount": 9}},
+    "a prompt that Gemini blocked, through LangChain": {
+        "type": "ai",
+        "content": "",
+        "response_metadata": {"prompt_feedback": {"block_reason": "SAFETY"}},
+    },
+    "DeepSeek cut on Bedrock": {"choices": [{"text": CUT, "stop_reason": "length"}]},
+    "Mistral cut on Bedrock": {"choices": [{"message": {"content": CUT}, "stop_reason": "length"}]},
     "a cancelled response": responses(said(CUT), status="cancelled"),
     "a request for approval": responses({"type": "mcp_approval_request", "name": "f", "arguments": "{}"}),
     "a search for tools": responses({"type": "tool_search_call", "execution": "client", "arguments": {}}),
@@ -155,6 +164,17 @@ WHOLE = {
         "type": "ai",
         "content": "aaa",
         "response_metadata": {"finish_reason": "stopstop"},
+    },
+    "speech through LangChain": {"type": "ai", "content": "", "additional_kwargs": {"audio": {"transcript": "aaa"}}},
+    "a refusal through LangChain": {"type": "ai", "content": "", "additional_kwargs": {"refusal": "aaa"}},
+    "a first chunk with no candidate": [
+        {"usageMetadata": {"promptTokenCount": 9}},
+        {"candidates": [{"content": {"parts": [{"text": "aaa"}]}, "finishReason": "STOP"}]},
+    ],
+    "code that Gemini ran": {
+        "candidates": [
+            {"content": {"parts": [{"executableCode": {"code": "f()"}}, {"text": "aaa"}]}, "finishReason": "STOP"}
+        ]
     },
     "commentary before the answer": responses(said("Red?", phase="commentary"), said("aaa", phase="final_answer")),
     "speech": {"choices": [{"message": {"audio": {"data": "QUJD", "transcript": "aaa"}}, "finish_reason": "stop"}]},
@@ -184,6 +204,14 @@ WHOLE = {
 def test_a_whole_answer_is_read_and_judged(name):
     call = rotwatch.analyze("Say it.", WHOLE[name], rules=[lambda reply: reply == "aaa"])
     assert (call.status, call.checks_passed) == ("ok", True)
+
+
+def test_bedrocks_own_count_sizes_a_stream_that_has_no_other():
+    last = {
+        "outputs": [{"text": "a", "stop_reason": "stop"}],
+        "amazon-bedrock-invocationMetrics": {"inputTokenCount": 9},
+    }
+    assert rotwatch.analyze("Say it.", [{"chunk": {"bytes": json.dumps(last).encode()}}]).input_tokens == 9
 
 
 def test_tool_calls_that_are_all_numbered_zero_stay_apart():

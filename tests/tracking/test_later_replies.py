@@ -135,6 +135,10 @@ def test_an_event_streams_framing_is_not_the_answer(seen, name):
         (['data: {"t": "Cabin 14A."}\n\n'], "ok", None),
         (EVENTS["passed on"][:2], "incomplete", "Cabin "),
         (["data: Cabin\n\n", "event: error\ndata: Overloaded\n\n"], "error", "Cabin"),
+        (["data: Cabin\n\n", 'event: error\ndata: {"message": "Busy"}\n\n'], "error", "Cabin"),
+        (["data: Cabin\n\n", 'data: {"type": "error", "errorText": "Busy"}\n\n'], "error", "Cabin"),
+        (["data: Cabin\n\n", 'data: {"error": "Busy"}\n\n'], "error", "Cabin"),
+        (["data: Cabin\n\n", 'data: {"type": "finish", "finishReason": "length"}\n\n'], "truncated", "Cabin"),
     ],
 )
 def test_events_that_hold_no_whole_answer_are_not_judged(seen, events, status, response):

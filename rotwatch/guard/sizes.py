@@ -7,6 +7,7 @@ from typing import NamedTuple
 from rotwatch.core.types import Message, ToolDefinition
 from rotwatch.providers import read_prompt, read_tools, registry
 from rotwatch.providers.fields import Fields, items
+from rotwatch.providers.prompts import with_schemas
 from rotwatch.providers.skipped import read_contents
 from rotwatch.settings import Settings, usable
 from rotwatch.signals.tokens import FULL_SAMPLE, count_prompt, estimate_prompt
@@ -56,7 +57,7 @@ class Preamble:
         carried = (read(items(history)) for read in registry.known.instruction_readers)
         system = system or next(filter(None, carried), None)
         self.messages = read_prompt(system, "system").messages if system else ()
-        self.tools = read_tools(tools) if tools else ()
+        self.tools = read_tools(with_schemas(tools)) if tools else ()
 
 
 def request_tokens(messages: object, system: object = None, tools: object = None, ratio: float | None = None) -> int:

@@ -1,7 +1,8 @@
 """Reads messages and tools, by asking each provider in turn."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, ValuesView
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 from rotwatch.core.types import Message, Role, ToolDefinition
 from rotwatch.providers import openai_chat, registry
@@ -133,6 +134,25 @@ def read_tools(raw: object) -> tuple[ToolDefinition, ...]:
         declared = items(first(fields(entry), registry.known.tool_list_keys))
         tools += filter(None, map(_read_tool, declared or (entry,)))
     return tuple(tools)
+
+
+def with_schemas(tools: object) -> object:
+    """Asks each tool that is an object for the schema that will be sent. That runs its code, so the worker must not."""
+    listed = list(tools) if isinstance(tools, ValuesView) else items(tools)
+    return [_with_schema(tool) for tool in listed] or tools
+
+
+def _with_schema(tool: Any) -> object:
+    if isinstance(tool, Mapping):
+        return tool
+    # A schema that cannot be made is the SDK's to report.
+    with suppress(Exception):
+        if hasattr(tool, "to_dict") and not hasattr(tool, "model_dump"):
+            return dict(tool.to_dict())
+        schema = tool if isinstance(tool, type) else tool.tool_call_schema  # a pydantic class, or LangChain's tool
+        schema = schema if isinstance(schema, dict) else schema.model_json_schema()
+        return {"name": word(fields(tool).get("name")) or tool.__name__, "parameters": schema}
+    return tool
 
 
 def _read_tool(raw: object) -> ToolDefinition | None:

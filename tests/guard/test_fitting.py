@@ -194,3 +194,35 @@ def test_the_tool_loop_in_progress_keeps_its_opening_thinking_block():
 def test_the_reason_says_how_images_were_counted():
     picture = {"role": "user", "content": [{"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}]}
     assert ["each image is counted as" in rotwatch.fit([m]).reason for m in (picture, say("user", 5))] == [True, False]
+
+
+@pytest.mark.parametrize(
+    "extras",
+    [
+        {"reasoning_content": words(1000)},
+        {"reasoning": {"type": "reasoning", "encrypted_content": "A" * 8000}},
+        {"__gemini_function_call_thought_signatures__": {"1": "A" * 8000}},
+        {"function_call": {"name": "find", "arguments": words(1000)}},
+    ],
+    ids=lambda extras: next(iter(extras)),
+)
+def test_what_langchain_keeps_beside_the_content_is_counted(extras):
+    assert not rotwatch.fit([HumanMessage("Cabin?"), AIMessage("", additional_kwargs=extras)], budget=500).fits
+
+
+def test_the_schema_of_a_tool_that_is_an_object_is_counted():
+    from anthropic import beta_tool
+    from langchain_core.tools import StructuredTool
+    from pydantic import BaseModel, Field
+
+    class Search(BaseModel):
+        query: str = Field(description=words(1000))
+
+    def search(query: str):
+        """Searches."""
+
+    schema = Search.model_json_schema()
+    tools = [StructuredTool.from_function(search, args_schema=each) for each in (Search, schema)]
+    for tool in (*tools, Search, beta_tool(search, input_schema=schema)):
+        for given_as in ([tool], {"search": tool}.values()):
+            assert 1000 < rotwatch.fit([HumanMessage("Cabin?")], tools=given_as, budget=500).tokens < 1500

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import date
 from itertools import islice
+from numbers import Real
 from typing import Any, get_args
 
 from rotwatch import settings
@@ -70,8 +71,8 @@ def calls(
     for key, value, choices in (("source", source, get_args(Source)), ("status", status, get_args(Status))):
         if value is not None and value not in choices:
             raise InputError(f"{key} must be one of {', '.join(choices)}, not {value!r}")
-    if limit is not None and limit < 1:
-        raise InputError(f"limit must be 1 or more, not {limit}")
+    _check_names(site=site, model=model, session=session, call_id=call_id, trace_id=trace_id, flag=flag)
+    limit, min_tokens = _whole("limit", limit, least=1), _whole("min_tokens", min_tokens, least=0)
     start, end = _period(since, until, now_us())
     wanted = CallFilter(
         since=start,
@@ -126,6 +127,7 @@ def report(
     # Loaded late, since it brings in SciPy.
     from rotwatch.report.build import build_report
 
+    _check_names(site=site, model=model, outcome=outcome, by=by)
     if keep is not None and not 0 < keep < 1:
         raise InputError(f"keep must lie between 0 and 1, such as 0.85, not {keep:g}")
     now, current = now_us(), settings.current()
@@ -149,6 +151,23 @@ def _calls(
     with _opened(current) as store:
         found = find_calls(store, current, wanted, failed=failed, newest_first=bool(limit))
         yield from reversed(list(islice(found, limit))) if limit else found
+
+
+def _check_names(**names: object) -> None:
+    for key, value in names.items():
+        if value is not None and not isinstance(value, str):
+            raise InputError(f"{key} must be a string, not {type(value).__name__}")
+
+
+def _whole(key: str, value: object, *, least: int) -> int | None:
+    """As a plain int: SQLite would take one of NumPy's for bytes, and match nothing."""
+    if value is None:
+        return None
+    if not isinstance(value, Real) or not float(value).is_integer():
+        raise InputError(f"{key} must be a whole number, not {value!r}")
+    if (number := int(float(value))) < least:
+        raise InputError(f"{key} must be {least} or more, not {number}")
+    return number
 
 
 def _period(since: str | date | None, until: str | date | None, now: int) -> tuple[int | None, int | None]:

@@ -78,3 +78,14 @@ def test_python_reads_what_the_commands_print_and_stores_no_verdict(store):
 def test_a_bad_argument_raises_at_once(given):
     with pytest.raises(rotwatch.RotwatchError):
         rotwatch.read.calls(**given)
+
+
+def test_a_notebooks_numbers_filter_like_plain_ones():
+    import numpy as np
+
+    load()
+    for size in (np.int64(5000), np.float64(5000)):
+        assert [call["id"] for call in rotwatch.read.calls(min_tokens=size, limit=np.int64(9))] == ["b"]
+    for key, value in (("min_tokens", "4k"), ("site", ["a", "b"]), ("session", 5)):
+        with pytest.raises(rotwatch.RotwatchError, match=f"{key} must be a"):
+            rotwatch.read.calls(**{key: value})

@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, redirect_stdout
 from typing import TYPE_CHECKING
 
 import click
@@ -103,7 +103,8 @@ def carry_out(
     if _agreed(run, progress, yes=arguments.yes):
         if prepare:
             prepare()
-        with graceful_stop(run.sender):
+        # What the user's function prints must not end up in the results.
+        with graceful_stop(run.sender), redirect_stdout(sys.stderr):
             for line in run.send():
                 progress.say(line)
     if run.sender.interrupted:

@@ -4,6 +4,7 @@ import os
 import re
 import sys
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -31,7 +32,8 @@ def load_function(spec: str) -> UserFunction:
     if os.getcwd() not in sys.path:
         sys.path.insert(0, os.getcwd())
     try:
-        module = import_module(module_name.removesuffix(".py"))
+        with redirect_stdout(sys.stderr):  # which keeps the results apart from what it prints
+            module = import_module(module_name.removesuffix(".py"))
         found: Any = module
         for attribute in path.split("."):
             found = getattr(found, attribute)

@@ -161,3 +161,11 @@ def test_a_broken_function_is_named_without_its_secrets(user_module, monkeypatch
     assert "ValueError: no luck with [hidden]" in probe_function(status=3).stderr
     user_module("")
     assert "cannot load mine:ask" in probe_function(status=2).stderr
+
+
+def test_what_a_function_prints_stays_out_of_the_results(user_module):
+    user_module(f"import re\nprint('loading')\ndef ask(messages):\n    print('asking')\n    return {FINDS}\n")
+    result = probe_function()
+    assert json.loads(result.stdout)["probe"]["finished"]
+    assert "loading" in result.stderr
+    assert "asking" in result.stderr

@@ -30,6 +30,7 @@ REFERENCE, BARE = -1, 0  # in place of a length: the first run of the prompt as 
 _MIN_GROWTH = 4  # the longest padded prompt over the longest bare one
 _MIN_LENGTH = 200
 _MAX_LENGTHS = 6
+_MIN_ALIKE = 10  # fewer replies could all be the same by chance
 
 
 class LengthResult(TypedDict):
@@ -159,6 +160,12 @@ class PaddedRun(Run):
         )
         remarks = [
             "A pass here is agreement with the model's own bare reply, which may itself be wrong.",
+            *(
+                f"On {series.site}, every bare reply said the same, whatever the prompt. If that is a refusal or an "
+                "error, these results say nothing about length."
+                for series in self._series
+                if self._all_alike(series)
+            ),
             *other_model_remark(self.setup, [short.row for series in self._series for short in series.prompts]),
             *self._left_out,
             *self.calls.skip_lines(),
@@ -217,6 +224,10 @@ class PaddedRun(Run):
         if any(reference) and call_id not in self._can_pad:
             self._can_pad[call_id] = trial.series.padding.can_pad(self.calls.load(call_id), reference)
         return self._can_pad.get(call_id, False)
+
+    def _all_alike(self, series: PaddedSeries) -> bool:
+        references = [gist for short in series.prompts if any(gist := self.reference(series, short))]
+        return len(references) >= _MIN_ALIKE and len(set(references)) == 1
 
     def _answers(self, series: PaddedSeries, step: int) -> list[Call]:
         latest = map(self.result_store.latest, self._trials[series.site, step].values())

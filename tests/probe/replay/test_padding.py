@@ -122,3 +122,10 @@ def test_nothing_is_sent_without_consent(provider):
     result = run_cli("replay", write(map(short_call, range(3))), *at(provider)[:-1], "--pad-to", "1k", status=2)
     assert "mixes your users' text" in result.stderr
     assert not provider.requests
+
+
+@pytest.mark.parametrize(("answer", "warned"), [("Sorry, I cannot do that.", True), (reader(), False)])
+def test_one_reply_to_every_prompt_is_pointed_out(provider, answer, warned):
+    provider.default = answer
+    shown = run_cli("replay", write(map(short_call, range(10))), *at(provider), "--pad-to", "200,300").stdout
+    assert ("every bare reply said the same" in shown) is warned

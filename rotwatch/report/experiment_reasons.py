@@ -14,7 +14,8 @@ SYMPTOMS_ONLY = ExperimentReason(
 
 def points(difference: float) -> str:
     """A difference of rates, with its sign."""
-    return f"{round(difference * 100, 1) or 0:+.1f}"
+    # Tables show the JSON's four places, and a sentence beside them must round to the same figure.
+    return f"{round(round(difference, 4) * 100, 1) or 0:+.1f}"
 
 
 def explain(

@@ -8,6 +8,7 @@ from rotwatch.render.experiments import facts, saving
 from rotwatch.render.formats import render, summary_text
 from rotwatch.render.terminal import Screen
 from rotwatch.report.build import build_report
+from rotwatch.report.experiment_reasons import points
 from rotwatch.report.options import ReportOptions
 from rotwatch.store.records import write_records
 from tests.support.experiments import sessions
@@ -39,6 +40,10 @@ def test_every_format_gives_the_verdicts_and_the_saving_and_keeps_names_as_text(
         assert ("The effect over time for" if style == "html" else "By (UTC)") in shown
     if style == "text":
         assert max(map(len, shown.splitlines())) <= 80
+
+
+def test_a_sentence_and_a_table_round_an_interval_alike():
+    assert points(0.344504) == points(0.3445)
 
 
 def test_neither_symptoms_nor_a_few_sessions_are_taken_for_proof(report):

@@ -11,6 +11,7 @@ import tempfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 from typing import IO, Any, Literal, Self
@@ -51,7 +52,7 @@ _PIPE_MEMORY = 32 * 2**20
 
 
 def find_files(paths: Iterable[str], suffixes: tuple[str, ...], skipped: tuple[str, ...]) -> list[str]:
-    """Folders are searched for names that end in one of `suffixes`, and in none of `skipped`."""
+    """Folders are searched for names that end in one of `suffixes`, and match no pattern in `skipped`."""
     found: list[str] = []
     for path in paths:
         if path != STANDARD_INPUT and os.path.isdir(path):
@@ -65,7 +66,7 @@ def find_files(paths: Iterable[str], suffixes: tuple[str, ...], skipped: tuple[s
 
 def _files_in(folder: str, suffixes: tuple[str, ...], skipped: tuple[str, ...]) -> list[str]:
     def is_data(name: str) -> bool:
-        hidden = name.startswith(".") or name.endswith(skipped)
+        hidden = name.startswith(".") or any(fnmatchcase(name, pattern) for pattern in skipped)
         return name.lower().removesuffix(".gz").endswith(suffixes) and not hidden
 
     def refuse(error: OSError) -> None:

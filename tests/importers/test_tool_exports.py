@@ -1,6 +1,7 @@
 """Other tools' exports. The forms here are made up from each tool's documentation; the samples are real."""
 
 import csv
+import gzip
 import io
 import json
 import sys
@@ -82,6 +83,18 @@ def test_langfuse_in_three_files_is_stored_once_with_sessions_and_scores(save, w
         ({"input": 900, "input_cached_tokens": 100, "output": 5, "total": 1005}, (1000, 100, None)),
         ({"input": 1000, "input_cache_read": 100, "output": 5, "total": 1005}, (1000, 100, None)),
         ({"input": 300, "cache_read_input_tokens": 100, "cache_creation_input_tokens": 600}, (1000, 100, 600)),
+        # The SDK's LangChain handler takes each detail out of `input`.
+        (
+            {"input": 0, "input_modality_1": 1000, "output": 0, "output_modality_1": 5, "total": 1005},
+            (1000, None, None),
+        ),
+        (
+            {"input": 0, "input_text_tokens": 1000, "input_cached_tokens": 100, "output": 5, "total": 1005},
+            (1000, 100, None),
+        ),
+        ({"input": 900, "input_priority": 900, "input_priority_cache_read": 0, "output": 5}, (900, 0, None)),
+        ({"input": 400, "input_cache_creation": 0, "input_ephemeral_5m_input_tokens": 600}, (1000, None, 600)),
+        ({"input": 400, "input_cache_creation_5m": 200, "input_cache_creation_1h": 400}, (1000, None, 600)),
         ({"input": 0, "output": 0}, (None, None, None)),
     ],
 )
@@ -97,6 +110,22 @@ def test_langfuse_counts_the_cache_once(save, usage, expected):
 def test_a_wrapper_is_no_call_of_its_own(save, outer, inner, expected):
     rows = [generation(f"g{size}", {"input": size}, parent_observation_id="outer") for size in inner]
     assert sorted(read_cleanly(save([*rows, generation("outer", {"input": outer})])).each("input_tokens")) == expected
+
+
+def test_langfuse_scores_from_version_3_of_its_api(save):
+    bare = {"id": "1", "projectId": "p", "name": "correct", "source": "API", "dataType": "BOOLEAN", "value": False}
+    subjects = [{"kind": "observation", "id": "g", "traceId": "t"}, {"kind": "trace", "id": "t"}]
+    rows = [bare | {"subject": each} for each in (*subjects, {"kind": "session", "id": "s"})]
+    found = read(save([{"data": [*rows, bare], "meta": {}}]))
+    assert results(found) == [("correct", False, 0, target) for target in "gts"]
+    assert found.each("target_kind") == ["call_id", "trace_id", "session"]
+    assert ["fields=details,subject" in refusal for refusal in found.refusals] == [True]
+
+
+def test_the_indexes_in_the_folder_of_an_inspect_eval_set_are_left_out(save):
+    save(json.dumps({"eval_set_id": "e", "tasks": [{"name": "t", "model": "m"}]}), "logs/eval-set.json")
+    save(json.dumps({"a.eval": {"version": 2, "eval": {"task": "t"}}}), "logs/logs.json")
+    assert run_cli("import", "logs").stderr.count("only lists Inspect's logs") == 2
 
 
 def test_only_the_latest_traces_are_held(monkeypatch):
@@ -234,6 +263,15 @@ def test_bedrock_entries_inside_cloudwatch_events(save):
         ("us.meta.llama", 903, "error", "ThrottlingException"),
     ]
     assert found.calls[0].reply.text == "12B"
+
+
+def test_a_large_body_beside_bedrocks_logs_is_no_second_call(save):
+    request = "0b0f7a52-1111-4222-8333-444455556666"
+    entry = {"schemaType": "ModelInvocationLog", "timestamp": AT, "requestId": request, "input": {"inputTokenCount": 9}}
+    save([entry], "logs/10/a.json")
+    save(gzip.compress(json.dumps({"messages": ASKED}).encode()), f"logs/10/data/{request}_input.json.gz")
+    run_cli("import", "logs")
+    assert [row["id"] for row in stored()] == [request]
 
 
 def test_a_batchs_output_takes_its_prompts_from_the_input_unless_ids_recur(save):

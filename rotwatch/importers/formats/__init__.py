@@ -44,4 +44,8 @@ GENERIC_FORMATS: list[FileFormat] = [json_rows, id_lists, csv_rows]
 
 # What a folder is searched for, less the files and the folder that Claude Code keeps among its logs.
 SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".pb", ".binpb", ".protobuf", ".otlp", ".eval")
-SKIPPED_NAMES = (".meta.json", "sessions-index.json", "tool-results")
+SKIPPED_NAMES = (
+    *("*.meta.json", "*sessions-index.json", "tool-results"),
+    # Bedrock keeps a large body beside its logs, under the request's id. It would pass for a call of its own.
+    *(f"????????-????-????-????-????????????_{part}.json.gz" for part in ("input", "output")),
+)

@@ -27,10 +27,23 @@ _GRADES: dict[str, object] = {"C": "correct", "I": "incorrect", "N": "incorrect"
 def matches(head: Head) -> bool:
     if head.data.startswith(b"PK\x03\x04"):
         return head.data[_FIRST_MEMBER].startswith((b"_journal/", b"header.json", b"samples/", b"summaries.json"))
-    return head.mentions('"eval"') and any("task" in as_object(log.get("eval")) for log in head.objects)
+    return head.mentions('"eval"', '"eval_set_id"') and any(_is_log(each) or _is_index(each) for each in head.objects)
+
+
+def _is_log(log: object) -> bool:
+    return isinstance(log, dict) and "task" in as_object(log.get("eval"))
+
+
+def _is_index(document: Json) -> bool:
+    """An eval set's folder lists its tasks in one file, and its logs' headers in another."""
+    headers = (_is_log(header) and not header.get("samples") for header in document.values())
+    return document.keys() == {"eval_set_id", "tasks"} or (bool(document) and all(headers))
 
 
 def read(source: ImportSource) -> Iterator[Entry]:
+    if source.head.is_json and all(map(_is_index, source.head.objects)):
+        source.note("left out, since it only lists Inspect's logs")
+        return iter(())
     return source.convert_objects(_read_log) if source.head.is_json else _read_archive(source)
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import lru_cache, partial
 
 from rotwatch.core.clock import now_us
+from rotwatch.core.errors import InputError
 from rotwatch.core.types import Outcome
 from rotwatch.files.errors import Entry
 from rotwatch.importers import logged_calls as logged
@@ -18,10 +19,14 @@ from rotwatch.spans.values import name
 _TYPES = ("GENERATION", "SPAN", "EVENT", "AGENT", "TOOL", "CHAIN", "RETRIEVER", "EVALUATOR", "EMBEDDING", "GUARDRAIL")
 _INPUT = ("input", "input_tokens", "prompt_tokens", "prompt_token_count")
 _OUTPUT = ("output", "output_tokens", "completion_tokens", "candidates_token_count")
+_MARKS = ("traceId", "trace_id", "observations", "bookmarked", "projectId", "project_id")
+_CACHE = re.compile(r"cache|ephemeral", re.IGNORECASE)
+_CACHE_WRITE = re.compile(r"creat|write|ephemeral", re.IGNORECASE)
+_LIFETIME = re.compile(r"_(?:5m|1h)(?:_|$)")
 
 
 def matches(head: Head) -> bool:
-    return head.mentions("traceId", "trace_id", "observations", "bookmarked") and any(map(_is_own, head.records))
+    return head.mentions(*_MARKS) and any(map(_is_own, head.records))
 
 
 def read(source: ImportSource) -> Iterator[Entry]:
@@ -105,21 +110,41 @@ def _add_usage(call: SpanObservation, record: Json) -> None:
     usage = as_object(record.get("usage_details")) or as_object(record.get("usage"))
     if usage.get("unit") not in (None, "TOKENS"):
         return
-    cache = {key: tokens_in(usage, key) or 0 for key in usage if "cache" in key.lower()}
-    written = max((count for key, count in cache.items() if re.search("(?i)creat|write", key)), default=None)
-    read = max((count for key, count in cache.items() if not re.search("(?i)creat|write|miss", key)), default=None)
+    read, written = _cache_counts(usage)
     asked, output = tokens_in(usage, *_INPUT), tokens_in(usage, *_OUTPUT)
     if asked is None:
         asked = tokens_in(record, "input_usage", "prompt_tokens", "input_tokens")
         output = tokens_in(record, "output_usage", "completion_tokens", "output_tokens")
     total = tokens_in(usage, "total", "total_tokens")
-    reasoning = sum(tokens_in(usage, key) or 0 for key in usage if "reasoning" in key)
-    if output is not None and reasoning and total != (asked or 0) + output:
-        output += reasoning
-    logged.add_usage(call, logged.with_cache(asked, (read or 0) + (written or 0), output, total), output, read, written)
+    if output is not None and total != (asked or 0) + output:
+        output += sum(tokens_in(usage, key) or 0 for key in usage if _is_share(key, "output_") or "reasoning" in key)
+    shares = sum(tokens_in(usage, key) or 0 for key in usage if _is_share(key, "input_"))
+    whole = logged.with_cache(asked, (read or 0) + (written or 0) + shares, output, total)
+    if whole and shares and total and total > (output or 0):
+        whole = min(whole, total - (output or 0))  # the share of text may include the cache
+    logged.add_usage(call, whole, output, read, written)
+
+
+def _is_share(key: str, prefix: str) -> bool:
+    """Such as `input_audio` or `input_text_tokens`, which the SDK takes out of `input`. It leaves `priority` in."""
+    return key.startswith(prefix) and key not in _INPUT + _OUTPUT and "priority" not in key and not _CACHE.search(key)
+
+
+def _cache_counts(usage: Json) -> tuple[int | None, int | None]:
+    """Those read and those written. Writes may be listed by how long they are kept, with or without their total."""
+    cache = {key: tokens_in(usage, key) or 0 for key in usage if _CACHE.search(key) and "miss" not in key.lower()}
+    read = max((count for key, count in cache.items() if not _CACHE_WRITE.search(key)), default=None)
+    writes = [count for key, count in cache.items() if _CACHE_WRITE.search(key)]
+    by_lifetime = {found[0].strip("_"): count for key, count in cache.items() if (found := _LIFETIME.search(key))}
+    return read, max(*writes, sum(by_lifetime.values())) if writes else None
 
 
 def _score(record: Json) -> list[Outcome]:
+    if subject := _renamed(as_object(record.get("subject"))):
+        # Version 3 of the API names what was scored here.
+        record = record | {"trace_id": subject.get("trace_id"), f"{subject.get('kind')}_id": subject.get("id")}
+    elif record.keys().isdisjoint(("trace_id", "observation_id", "session_id", "dataset_run_id")):
+        raise InputError("a score does not say what it is for; ask the API for scores with fields=details,subject")
     trace_id, observation = name(record, "trace_id"), name(record, "observation_id")
     target = ("trace_id", trace_id) if trace_id else ("session", name(record, "session_id"))
     score, label = record.get("value"), None

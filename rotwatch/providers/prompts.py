@@ -149,7 +149,8 @@ def _with_schema(tool: Any) -> object:
     with suppress(Exception):
         if hasattr(tool, "to_dict") and not hasattr(tool, "model_dump"):
             return dict(tool.to_dict())
-        schema = tool if isinstance(tool, type) else tool.tool_call_schema  # a pydantic class, or LangChain's tool
+        # A pydantic class is its own schema, and a LangChain tool holds one.
+        schema: Any = tool if isinstance(tool, type) else tool.tool_call_schema
         schema = schema if isinstance(schema, dict) else schema.model_json_schema()
         return {"name": word(fields(tool).get("name")) or tool.__name__, "parameters": schema}
     return tool

@@ -134,6 +134,12 @@ def rotting_chats(rng: Rng, window: float, count: int, **options: Any) -> Rows:
     return chats(rng, count, lambda n, *_: 0.96 * bend(window)(n), **options)
 
 
+def until_good(rng: Rng, window: float) -> Rows:
+    """Such chats are short, so their prompts are scaled up to reach the window."""
+    rows = chats(rng, 2000, lambda n, *_: 0.8 * cliff(window)(4 * n), lambda ok: 0 if ok else 0.9)
+    return [row | {"input_tokens": 4 * row["input_tokens"]} for row in rows]
+
+
 def harder_turns(rng: Rng, count: int, step: float) -> Rows:
     return chats(rng, count, lambda _, turn, __: 0.97 - step * min(turn, 20))
 
@@ -250,6 +256,9 @@ ONLY_AN_EXPERIMENT: dict[str, Scenario] = {
     "Hard tasks are longer, and no tag says so": lambda rng, _: untagged(tasks(rng, 12, 4)),
     "Hard sessions are longer, and do not grow at all": lambda rng, _: hard_sessions(rng, 300, 4, 1),
     "Hard sessions are longer, and later turns harder by as much": lambda rng, _: harder_twice(rng),
+    "Hard chats are longer, and users stop at the first good answer": lambda rng, _: chats(
+        rng, 2000, lambda *_: 0.8, lambda ok: 0 if ok else 0.9, hard_are_long=True
+    ),
 }
 ROT: dict[str, Scenario] = {
     "Cliff, 1,000 calls": lambda rng, window: calls(rng, 1000, cliff(window)),
@@ -275,6 +284,7 @@ ROT: dict[str, Scenario] = {
     "The same, where users go on until it goes well": lambda rng, window: rotting_chats(
         rng, window, 3000, goes_on=lambda ok: 0.8 if ok else 0.97
     ),
+    "Cliff, where users stop at the first good answer": until_good,
     "An easy, tagged task has the long prompts": hidden,
     "Cliff under a lenient judge; 300 audits": lambda rng, window: judged(rng, cliff(window), 0.01, 0.8),
 }

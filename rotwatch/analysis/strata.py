@@ -10,6 +10,7 @@ from rotwatch.analysis.cells import Array
 from rotwatch.analysis.sample import Sample, residuals, sum_before
 
 _MIN_UNITS = 5
+_MIN_WENT_ON = 10  # times, after each of the two results
 
 
 class Slope(NamedTuple):
@@ -30,6 +31,10 @@ class Slope(NamedTuple):
         variance = max(float(apart @ apart), self.error**2 * (1 - self.variation / other.variation), 1e-18)
         return (other.value - self.value) / sqrt(variance)
 
+    @classmethod
+    def unknown(cls, sample: Sample) -> "Slope":
+        return cls(0.0, inf, np.zeros(sample.unit[-1] + 1), 0.0)
+
 
 def slope_within(sample: Sample, shape: Array, noise: Array, strata: Sequence[Array] = ()) -> Slope:
     """`shape` is each call's place along the fall, and `noise` the variance of its result."""
@@ -45,6 +50,9 @@ def slope_within_ending_units(sample: Sample, shape: Array, noise: Array, went_o
     call, so it counts by the inverse of that chance. No weight depends on how long the unit turned out to be.
     """
     opens, weight, failed = sample.opens, 1 / went_on, sample.failed
+    # If users always stop at a good answer, every pair starts with a failure, and results can only seem to improve.
+    if (went_on[:-1][~opens[1:]] < 1).sum() < _MIN_WENT_ON:
+        return Slope.unknown(sample)
     calls = 1 + sum_before(np.ones(len(shape)), opens)
     ones, x, y, xx, xy = (
         sum_before(weight * values, opens) / calls for values in (1, shape, failed, shape**2, shape * failed)
@@ -61,7 +69,7 @@ def _slope(sample: Sample, products: Array, squares: Array, least_variance: floa
     covariance, variance = np.bincount(sample.unit, products), np.bincount(sample.unit, squares)
     units, total = int((variance > 1e-12).sum()), float(variance.sum())
     if units < _MIN_UNITS or variation < 1e-9:
-        return Slope(0.0, inf, np.zeros(len(variance)), 0.0)
+        return Slope.unknown(sample)
     value = float(covariance.sum()) / total
     by_unit = (covariance - value * variance) * sqrt(units / (units - 3)) / total
     return Slope(value, sqrt(max(float(by_unit @ by_unit), least_variance / total**2)), by_unit, variation)

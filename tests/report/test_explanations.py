@@ -140,6 +140,17 @@ def test_rot_is_found_but_only_observed_where_users_go_on_until_it_goes_well(sql
     assert (finds_cliff(group), group["evidence"]) == (True, "observed")
 
 
+def test_rot_is_found_with_the_session_open_where_users_always_stop_at_a_good_answer(sqlite_store):
+    traffic = chats(
+        700,
+        lambda traffic, turn, tokens, _: traffic.passes(tokens) and traffic.chance(0.7),
+        goes_on=lambda ok: 0 if ok else 0.9,
+        first=lambda traffic: 2 ** traffic.rng.uniform(10, 15),
+    )
+    group = traffic.group(sqlite_store)
+    assert (finds_cliff(group), group["evidence"], group["open"]) == (True, "observed", ["session"])
+
+
 def test_users_who_give_up_do_not_turn_hard_sessions_into_rot(sqlite_store):
     traffic = Traffic()
     for name in range(400):

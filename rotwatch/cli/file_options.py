@@ -112,6 +112,8 @@ def _conditions(pairs: Sequence[str]) -> dict[str, frozenset[str]]:
         key, equals, value = map(str.strip, pair.partition("="))
         if not (key and equals):
             raise InputError(f"--where {pair}: write it like --where type=llm")
+        if key.endswith(("!", "<", ">", "~")) or value.startswith("="):
+            raise InputError(f"--where {pair}: only = is understood; repeat --where for each value to keep")
         found[key] = found.get(key, frozenset()) | {value.casefold()}
     return found
 

@@ -93,9 +93,9 @@ class FileConventions:
         """Exports write 0 for a cost that they do not know."""
         if is_missing(value):
             return None
-        cost = read_number(
-            _DOLLAR_SIGN.sub("", value) if isinstance(value, str) else value, _is_cost, self._decimal_mark
-        )
+        # A unit alone is left as it is, for the error to quote.
+        bare = (_DOLLAR_SIGN.sub("", value) or value) if isinstance(value, str) else value
+        cost = read_number(bare, _is_cost, self._decimal_mark)
         if not _is_cost(cost):
             raise InputError(f"{quote_cell(value)} is not a call's cost in dollars")
         return cost or None

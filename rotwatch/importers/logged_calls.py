@@ -117,7 +117,8 @@ def _is_day_first(date: str) -> bool:
 
 @lru_cache(maxsize=256)
 def is_chat_model(name: str | None) -> bool:
-    return not (name and _NOT_CHAT.search(name.lower()))
+    # Users name their fine-tuned models as they like, and these are all chat models.
+    return not name or name.startswith("ft:") or not _NOT_CHAT.search(name.lower())
 
 
 def new_call(

@@ -309,6 +309,24 @@ def test_where_keeps_the_rows_that_match(save, write):
     assert "--where: found no 'sort'" in run_cli("import", name, "--where", "sort=llm", status=2).stderr
 
 
+@pytest.mark.parametrize("condition", ["kind!=tool", "kind == llm", "input_tokens>=5"])
+def test_where_refuses_other_comparisons(save, condition):
+    name = save([{"kind": "tool", "input_tokens": 5}])
+    assert "only = is understood" in run_cli("import", name, "--where", condition, status=2).stderr
+
+
+def test_a_fine_tuned_model_is_a_chat_model_whatever_its_name(save):
+    models = ("ft:gpt-4o:acme:moderation:x", "omni-moderation-latest")
+    run_cli("import", save([generation(model, {"input": 5}, provided_model_name=model) for model in models]))
+    assert [row["model"] for row in stored()] == [models[0]]
+
+
+def test_langfuse_usage_in_camel_case(save):
+    usage = {"inputTokens": 10, "cacheReadInputTokens": 90, "outputTokens": 1, "totalTokens": 101, "inputCost": 2}
+    run_cli("import", save([generation("g", usage)]))
+    assert [(row["input_tokens"], row["output_tokens"]) for row in stored()] == [(100, 1)]
+
+
 def test_where_follows_a_path_and_is_never_ignored(save):
     rows = [{"span": {"kind": kind}, "input_tokens": 5} for kind in ("llm", "tool")]
     assert "Imported 1 call" in run_cli("import", save(rows), "--where", "span.kind=llm").stdout

@@ -21,6 +21,7 @@ _INPUT = ("input", "input_tokens", "prompt_tokens", "prompt_token_count")
 _OUTPUT = ("output", "output_tokens", "completion_tokens", "candidates_token_count")
 _MARKS = ("traceId", "trace_id", "observations", "bookmarked", "projectId", "project_id")
 _CACHE = re.compile(r"cache|ephemeral", re.IGNORECASE)
+_NO_SHARE = re.compile(rf"{_CACHE.pattern}|priority|cost")
 _CACHE_WRITE = re.compile(r"creat|write|ephemeral", re.IGNORECASE)
 _LIFETIME = re.compile(r"_(?:5m|1h)(?:_|$)")
 
@@ -107,7 +108,7 @@ def _is_definition(entry: object) -> bool:
 
 def _add_usage(call: SpanObservation, record: Json) -> None:
     """Each integration names the cache's counts in its own way, and most leave them out of `input`."""
-    usage = as_object(record.get("usage_details")) or as_object(record.get("usage"))
+    usage = _renamed(as_object(record.get("usage_details")) or as_object(record.get("usage")))
     if usage.get("unit") not in (None, "TOKENS"):
         return
     read, written = _cache_counts(usage)
@@ -127,7 +128,7 @@ def _add_usage(call: SpanObservation, record: Json) -> None:
 
 def _is_share(key: str, prefix: str) -> bool:
     """Such as `input_audio` or `input_text_tokens`, which the SDK takes out of `input`. It leaves `priority` in."""
-    return key.startswith(prefix) and key not in _INPUT + _OUTPUT and "priority" not in key and not _CACHE.search(key)
+    return key.startswith(prefix) and key not in _INPUT + _OUTPUT and not _NO_SHARE.search(key)
 
 
 def _cache_counts(usage: Json) -> tuple[int | None, int | None]:

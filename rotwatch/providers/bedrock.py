@@ -69,6 +69,7 @@ def _add_body(reply: "Reply", body: Fields) -> bool:
     if not texts or not (reason or (isinstance(answer, dict) and answer.keys() & _BODY_REASONS)):
         return False
     reply.add_piece(texts[0])
+    reply.streamed = reply.streamed or not reason
     output_tokens = first(answer, ("generation_token_count", "tokenCount", "totalOutputTextTokenCount"))
     reply.set_usage(first(body, ("prompt_token_count", "inputTextTokenCount")), output_tokens)
     if reason and (metrics := fields(body.get("amazon-bedrock-invocationMetrics"))):

@@ -8,7 +8,7 @@ from rotwatch.providers.anthropic import add_context_edits
 from rotwatch.providers.fields import Fields, count, fields, first, items, with_fields, with_parts_changed, word
 from rotwatch.providers.interface import Media, Provider
 from rotwatch.providers.openai_chat import add_billing, add_hosted_requests, add_message
-from rotwatch.providers.openai_responses import add_status
+from rotwatch.providers.openai_responses import add_status, without_commentary
 
 if TYPE_CHECKING:
     from rotwatch.providers.turn import Reply, Turn
@@ -28,17 +28,34 @@ def _is_message(raw: Fields) -> bool:
     return is_own and raw.get("content") is not None
 
 
-def _add_content_and_calls(turn: "Turn", message: Fields) -> None:
+def _add_content_and_calls(turn: "Turn", message: Fields, *, is_reply: bool = False) -> None:
     content, calls = message.get("content"), items(message.get("tool_calls"))
     if calls and not isinstance(content, str):
         # The provider's own blocks repeat `tool_calls`.
         content = [part for part in items(content) if fields(part).get("type") not in _CALL_BLOCKS]
-    turn.add_content(content)
+    turn.add_content(_answer_blocks(content) if is_reply and isinstance(content, list) else content)
     for call in map(fields, (*calls, *items(message.get("invalid_tool_calls")))):
         turn.add_call(call.get("name"), call.get("args"), call.get("id"))
-    if not (content or calls) and (extras := fields(message.get("additional_kwargs"))):
+    extras = fields(message.get("additional_kwargs"))
+    _add_hosted_calls(turn, extras)
+    if not (content or calls):
         turn.add_text(extras.get("refusal") or fields(extras.get("audio")).get("transcript"))
         add_message(turn, {"function_call": extras.get("function_call")})
+
+
+def _answer_blocks(blocks: list[object]) -> list[object]:
+    """Claude splits a sentence at each citation, and only its citations quote their source."""
+
+    def quotes(block: Fields) -> bool:
+        return any(fields(note).get("cited_text") for note in items(block.get("annotations")))
+
+    return [with_fields(each, citations=True) if quotes(fields(each)) else each for each in without_commentary(blocks)]
+
+
+def _add_hosted_calls(turn: "Turn", extras: Fields) -> None:
+    """Its first form for OpenAI Responses keeps these beside the content."""
+    for item in items(extras.get("tool_outputs")):
+        turn.add_content(item)
 
 
 def _add_reply(reply: "Reply", raw: Fields) -> bool:
@@ -55,7 +72,7 @@ def _add_reply(reply: "Reply", raw: Fields) -> bool:
             output_tokens = output_tokens and output_tokens + (reply.output_tokens or 0)
         input_tokens = max(input_tokens or 0, reply.input_tokens or 0)
     else:
-        _add_content_and_calls(reply, raw)
+        _add_content_and_calls(reply, raw, is_reply=True)
     details = fields(raw.get("response_metadata"))
     add_hosted_requests(reply, fields(details.get("usage")))
     add_context_edits(reply, details)
@@ -108,6 +125,7 @@ def _add_chunk(reply: "Reply", chunk: Fields) -> None:
             reply.add_content(part)
     for call in map(fields, items(chunk.get("tool_call_chunks"))):
         reply.add_call(call.get("name"), call.get("args"), call.get("id"), call.get("index"))
+    _add_hosted_calls(reply, fields(chunk.get("additional_kwargs")))
 
 
 def _add_block(turn: "Turn", block: Fields, depth: int) -> bool:

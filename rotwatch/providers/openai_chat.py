@@ -80,6 +80,7 @@ def _add_choice(reply: "Reply", choice: Fields) -> bool:
     elif isinstance(text := choice.get("text"), str):
         reply.add_piece(text)
         reason = reason or choice.get("stop_reason")
+        reply.streamed = reply.streamed or not reason  # a chunk has the shape of a whole completion
     elif not reason:
         return False
     reply.stop(reason)

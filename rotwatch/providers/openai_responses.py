@@ -53,7 +53,7 @@ def _add_response(reply: "Reply", response: Fields) -> None:
     reply.identify("openai", response.get("model"), response.get("id"))
     if output := items(response.get("output")):
         reply.clear()
-        reply.add_content(_without_commentary(output) if len(output) > 1 else output)
+        reply.add_content(without_commentary(output) if len(output) > 1 else output)
         if reply.results:
             # Only a tool that the provider ran has its result in the reply.
             reply.add_hosted_call()
@@ -76,7 +76,7 @@ def add_status(reply: "Reply", response: Fields) -> None:
         reply.stop(status)
 
 
-def _without_commentary(output: Sequence[object]) -> Sequence[object]:
+def without_commentary(output: Sequence[object]) -> Sequence[object]:
     """What the model said on the way is not its answer."""
     if not any(fields(item).get("phase") == "final_answer" for item in output):
         return output

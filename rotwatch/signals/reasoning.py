@@ -9,12 +9,14 @@ from rotwatch.core.types import Exchange, Message
 # By closing tag.
 _OPENING_TAGS = {
     "</think>": "<think>",
+    "</THINK>": "<THINK>",
     "</thinking>": "<thinking>",
     "</seed:think>": "<seed:think>",
     "[/THINK]": "[THINK]",
     "◁/think▷": "◁think▷",
     "<|END_THINKING|>": "<|START_THINKING|>",
     "<|channel|>final<|message|>": "<|channel|>analysis<|message|>",
+    "<channel|>": "<|channel>thought",
 }
 # Some models use these unasked. Where the prompt names one, it is part of the format that was asked for.
 _PLAIN_OPENING_TAGS = {"</reasoning>": "<reasoning>", "</thought>": "<thought>"}

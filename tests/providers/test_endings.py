@@ -135,6 +135,8 @@ UNJUDGED = {
         "content": CUT,
         "response_metadata": {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}},
     },
+    "legacy chunks that never end": [{"choices": [{"text": CUT, "finish_reason": None}]}],
+    "Llama's chunks that never end": [{"generation": CUT, "stop_reason": None}],
     "no choice": {"object": "chat.completion", "model": "m", "choices": []},
     "no candidate": {"usageMetadata": {"promptTokenCount": 9}},
     "a prompt that Gemini blocked, through LangChain": {
@@ -191,6 +193,17 @@ WHOLE = {
         "type": "ai",
         "content": [{"type": "text", "text": "a", "citations": cited} for cited in (None, [{"cited_text": "b"}], None)],
     },
+    "Anthropic's citations as standard blocks": {
+        "type": "ai",
+        "content": [{"type": "text", "text": "a", "annotations": cited} for cited in ([], [{"cited_text": "b"}], [])],
+    },
+    "commentary through LangChain": {
+        "type": "ai",
+        "content": [
+            {"type": "text", "text": "Red?", "phase": "commentary"},
+            {"type": "text", "text": "aaa", "phase": "final_answer"},
+        ],
+    },
     "Mistral's references": completion(
         [{"type": "text", "text": "aa"}, {"type": "reference", "reference_ids": [1]}, {"type": "text", "text": "a"}]
     ),
@@ -204,6 +217,13 @@ WHOLE = {
 def test_a_whole_answer_is_read_and_judged(name):
     call = rotwatch.analyze("Say it.", WHOLE[name], rules=[lambda reply: reply == "aaa"])
     assert (call.status, call.checks_passed) == ("ok", True)
+
+
+@pytest.mark.parametrize("kind", ["ai", "AIMessageChunk"])
+def test_usage_is_no_size_where_langchain_keeps_a_hosted_call_beside_the_content(kind):
+    message = {"type": kind, "content": "aaa", "usage_metadata": {"input_tokens": 900}}
+    searched = message | {"additional_kwargs": {"tool_outputs": [{"type": "web_search_call"}]}}
+    assert [read_reply(each).input_tokens for each in (message, searched)] == [900, None]
 
 
 def test_bedrocks_own_count_sizes_a_stream_that_has_no_other():

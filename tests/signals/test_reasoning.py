@@ -16,6 +16,8 @@ def judged_as(answer, reply, prompt="Which cabin?"):
         "<think>12B?</think>\n<think>```\n12B</think>14A",
         "14A\n<thinking>12B?</thinking>",
         "[THINK]12B?[/THINK]14A",
+        "<THINK>12B?</THINK>14A",
+        "<|channel>thought\n12B?<channel|>14A",
         "<reasoning>12B?</reasoning>14A",
         "<|channel|>analysis<|message|>12B?<|end|><|start|>assistant<|channel|>final<|message|>14A",
         ["<th", "ink>12B", "?</thi", "nk>14A"],

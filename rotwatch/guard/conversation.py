@@ -6,7 +6,7 @@ from typing import Any
 
 from rotwatch.guard.entries import REMINDER_HEADING, Editor, Entry, hidden
 from rotwatch.guard.planning import TrimPlan, split_turns
-from rotwatch.guard.sizes import Preamble, TokenCounter
+from rotwatch.guard.sizes import Preamble, SkippedSize, TokenCounter
 from rotwatch.providers import read_messages, registry
 
 
@@ -22,7 +22,7 @@ class Conversation:
         remind: bool | str = False,
     ) -> None:
         self._messages, self._counter, self._tools, self._pins = messages, counter, preamble.tools, pins
-        self.editor = Editor(messages, counter)
+        self.editor, self._system_skipped = Editor(messages, counter), counter.skipped(preamble.skipped)
         pieces = [self.editor.pieces(raw, index) for index, raw in enumerate(messages)]
         entries = _with_expired_hidden([entry for each in pieces for entry in each])
         self._pieces = {origin: list(group) for origin, group in groupby(entries, lambda entry: entry.origin)}
@@ -68,7 +68,10 @@ class Conversation:
 
     def tokens(self, entries: Sequence[Entry]) -> int:
         read = read_messages([entry.raw for entry in entries if entry.tokens])
-        return self._counter.messages(self._system + read, self._tools) + sum(e.skipped_size.tokens for e in entries)
+        return self._counter.messages(self._system + read, self._tools) + self.skipped_size(entries).tokens
+
+    def skipped_size(self, entries: Sequence[Entry]) -> SkippedSize:
+        return SkippedSize(*map(sum, zip(self._system_skipped, *(e.skipped_size for e in entries), strict=True)))
 
     def overhead(self) -> int:
         return self.tokens(()) + sum(entry.tokens for entry in self._reminder)

@@ -11,7 +11,7 @@ from rotwatch.guard.conversation import Conversation
 from rotwatch.guard.entries import SUMMARY_HEADING, Entry
 from rotwatch.guard.holdouts import Holdout, HoldoutArm, context_window
 from rotwatch.guard.planning import Trimmer, TrimPlan
-from rotwatch.guard.sizes import IMAGE_TOKENS, Preamble, TokenCounter
+from rotwatch.guard.sizes import IMAGE_TOKENS, Preamble, SkippedSize, TokenCounter
 from rotwatch.signals.cache import ByteCache
 
 Summarizer = Callable[[list[Any]], str]
@@ -115,11 +115,12 @@ def fit(
         plan, kept, tokens = _trim(request, limit, keep_last, summarize)
     if arm:
         held_out.note_sizes(before, allowed.tokens)
-    is_readable = can_trim and not any(entry.skipped_size.unreadable for entry in kept)
+    skipped = request.skipped_size(kept)
+    is_readable = can_trim and not skipped.unreadable
     if not is_readable:
         warn_once("fit unreadable", "fit cannot tell the size of part of a history. Check the result's `reason`.")
     elif tokens > limit:
-        warn_once("fit", "fit could not meet a budget: what it must keep is too long. Check the result's `fits`.")
+        warn_once("fit", "fit could not meet a budget: the messages that it must keep are too long.")
     if not can_trim:
         reason = _explain_foreign(kept)
     else:
@@ -131,7 +132,7 @@ def fit(
         fits=is_readable and tokens <= limit,
         cleared=len(plan.cleared),
         removed=len(plan.removed),
-        reason="; ".join([reason, *_remarks(kept, request.thinking_removed)]) if can_trim else reason,
+        reason="; ".join([reason, *_remarks(skipped, request.thinking_removed)]) if can_trim else reason,
         arm=arm,
     )
 
@@ -212,10 +213,10 @@ def _explain_foreign(entries: Sequence[Entry]) -> str:
     return f"nothing was trimmed: message {entry.origin}, a {type(entry.raw).__name__}, is in no form that fit can read"
 
 
-def _remarks(kept: Sequence[Entry], thinking_removed: int) -> Iterable[str]:
+def _remarks(skipped: SkippedSize, thinking_removed: int) -> Iterable[str]:
     if thinking_removed:
         yield f"left out the thinking of {thinking_removed} of the messages, since what it followed has changed"
-    if any(entry.skipped_size.images for entry in kept):
+    if skipped.images:
         yield f"each image is counted as {IMAGE_TOKENS:,} tokens"
-    if unreadable := sum(entry.skipped_size.unreadable for entry in kept):
-        yield f"the whole may not fit: files and other parts of unknown size ({unreadable}) are not counted"
+    if skipped.unreadable:
+        yield f"the whole may not fit: files and other parts of unknown size ({skipped.unreadable}) are not counted"

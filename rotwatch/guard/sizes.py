@@ -1,9 +1,10 @@
 """Counts a request's tokens as its provider will."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from rotwatch.core.errors import InputError
 from rotwatch.core.types import Message, ToolDefinition
 from rotwatch.providers import read_prompt, read_tools, registry
 from rotwatch.providers.fields import Fields, items
@@ -54,14 +55,17 @@ class Preamble:
     """The system prompt and tool definitions that some APIs take beside the messages."""
 
     def __init__(self, system: object, tools: object, history: object) -> None:
+        if isinstance(system, Iterator) or isinstance(tools, Iterator):
+            raise InputError("system and tools cannot be iterators, which counting would use up; pass a list")
         carried = (read(items(history)) for read in registry.known.instruction_readers)
         system = system or next(filter(None, carried), None)
-        self.messages = read_prompt(system, "system").messages if system else ()
+        self.skipped: list[Fields] = []
+        self.messages = read_prompt(system, "system", self.skipped).messages if system else ()
         self.tools = read_tools(with_schemas(tools)) if tools else ()
 
 
 def request_tokens(messages: object, system: object = None, tools: object = None, ratio: float | None = None) -> int:
     counter, preamble = TokenCounter(ratio), Preamble(system, tools, messages)
-    skipped: list[Fields] = []
+    skipped = list(preamble.skipped)
     read = preamble.messages + read_prompt(messages, skipped=skipped).messages
     return counter.messages(read, preamble.tools) + counter.skipped(skipped).tokens

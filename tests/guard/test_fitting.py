@@ -5,7 +5,7 @@ from itertools import count, pairwise
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+from langchain_core.messages import AIMessage, HumanMessage, SystemMessageChunk, ToolMessage
 
 import rotwatch
 from rotwatch.guard.entries import CLEARED, REMINDER_HEADING, SUMMARY_HEADING
@@ -226,3 +226,21 @@ def test_the_schema_of_a_tool_that_is_an_object_is_counted():
     for tool in (*tools, Search, beta_tool(search, input_schema=schema)):
         for given_as in ([tool], {"search": tool}.values()):
             assert 1000 < rotwatch.fit([HumanMessage("Cabin?")], tools=given_as, budget=500).tokens < 1500
+
+
+def test_tools_in_an_iterator_are_refused_and_left_unread():
+    tools = iter([{"name": "search"}])
+    with pytest.raises(ValueError, match="pass a list"):
+        rotwatch.fit([say("user", 5)], tools=tools)
+    assert next(tools) == {"name": "search"}
+
+
+def test_a_file_in_the_system_prompt_is_not_said_to_fit():
+    fitted = rotwatch.fit([say("user", 5)], system=[{"type": "input_file", "file_id": "f"}])
+    assert (fitted.fits, "unknown size (1)" in fitted.reason) == (False, True)
+
+
+def test_a_system_message_that_is_a_chunk_stays():
+    system = SystemMessageChunk("Be brief.")
+    history = [system, HumanMessage(words(1000)), AIMessage("Noted."), HumanMessage("Cabin?")]
+    assert rotwatch.fit(history, budget=200, keep_last=1).messages == [system, history[-1]]

@@ -24,6 +24,7 @@ _RATE_LIMIT = re.compile(
 )
 # These win over a rate limit's words, which may stand in a link or in the quoted prompt.
 _SURELY_TOO_LONG = re.compile(r"context_length_exceeded|maximum context length|prompt is too long", re.IGNORECASE)
+_WAIT = re.compile(r"(?:retry|try again)[ -](?:(?:after|in)\W+\d|later)", re.IGNORECASE)
 _LARGER_THAN_RATE = re.compile(r"request too large|tokens_limit_reached", re.IGNORECASE)
 
 
@@ -56,7 +57,9 @@ def kind_of(status: int | None, body: str) -> ErrorKind:
     """`status` is None for an exception that carries none."""
     if _OUT_OF_CREDIT.search(body) or status in (401, 402, 403, 404, 405, 407) or (status and status < 400):
         return ErrorKind.DENIED
-    if status == 429 or (_RATE_LIMIT.search(body) and not _SURELY_TOO_LONG.search(body)):
+    # No wait helps a prompt that is too long.
+    is_rate = _RATE_LIMIT.search(body) or (_TOO_LONG.search(body) and _WAIT.search(body))
+    if status == 429 or (is_rate and not _SURELY_TOO_LONG.search(body)):
         return ErrorKind.OVER_RATE if status == 413 or _LARGER_THAN_RATE.search(body) else ErrorKind.BUSY
     if status == 413 or _TOO_LONG.search(body):
         return ErrorKind.TOO_LONG

@@ -97,6 +97,8 @@ def test_an_endpoint_that_is_down_is_a_peer_failure():
         (None, "RESOURCE_EXHAUSTED: input token count is over your allowance", ErrorKind.BUSY),
         (None, "would exceed the rate limit of 20,000 input tokens. Reduce the length", ErrorKind.BUSY),
         (500, "Daily token limit reached", ErrorKind.BUSY),
+        (None, "Token limit reached, retry after 20 seconds", ErrorKind.BUSY),
+        (500, "Internal error. Try again later", ErrorKind.BROKEN),
         (502, '{"error": {"code": 429, "message": "too many tokens"}}', ErrorKind.BUSY),
         (400, "maximum context length is 8192, in the prompt 'What is my quota?'", ErrorKind.TOO_LONG),
         (400, "ValidationException: Input is too long for requested model.", ErrorKind.TOO_LONG),

@@ -59,7 +59,8 @@ def tell_story(store: Store, now_us: int) -> Story:
         simulation = _until_noticed(store, own, acted)
         alerts, noticed = list_firing(store), build_report(store, own, ReportOptions.default(acted))
         with settings.using(own):
-            budget = rotwatch.budget(ROTTING, "review").tokens // 1000 * 1000
+            measured = rotwatch.budget(ROTTING, "review")
+        budget = replace(measured, tokens=measured.tokens // 1000 * 1000)
         tested = None
         for day in range(1, HOLDOUT_DAYS + 1):
             end, trimming = acted + day * DAY, TrimOptions(budget, LASTING_HOLDOUT if tested else FIRST_HOLDOUT)
@@ -70,7 +71,9 @@ def tell_story(store: Store, now_us: int) -> Story:
         run_check(store, own, now_us=now_us, notify=False)
         confirmed = build_report(store, own, ReportOptions.default(now_us))
     true_gain = fmean(simulation.true_gains) if simulation.true_gains else None
-    return Story(acted - (QUIET_DAYS + FALLING_DAYS) * DAY, alerts, noticed, budget, tested, confirmed, true_gain)
+    return Story(
+        acted - (QUIET_DAYS + FALLING_DAYS) * DAY, alerts, noticed, budget.tokens, tested, confirmed, true_gain
+    )
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import rotwatch
 from rotwatch import rules
+from rotwatch.guard.budgets import Budget
 
 Message = dict[str, Any]
 Complete = Callable[[str, Sequence[Message]], Mapping[str, Any]]
@@ -19,7 +20,7 @@ _UNSAFE_CALL = re.compile(r"unsafe_\w+")
 
 
 class TrimOptions(NamedTuple):
-    budget: int
+    budget: Budget
     holdout: float
 
 

@@ -66,7 +66,7 @@ def _tested(page: Page, story: Story) -> None:
 
 
 def _fit_line(page: Page, story: Story, holdout: float) -> None:
-    page.line((f'  rotwatch.fit(history, site="review", budget={story.budget}, holdout={holdout}, ...)', "code"))
+    page.line((f"  rotwatch.fit(history, model=model, budget={story.budget}, holdout={holdout}, ...)", "code"))
 
 
 def _truth_table(story: Story) -> Table:

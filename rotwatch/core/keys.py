@@ -13,6 +13,8 @@ BINS_PER_DOUBLING = 4
 UNKNOWN_MODEL = "unknown"
 # These end the sites under which `replay --budgets` and `judge` note what they have sent. Such calls make no curve.
 REPLAY_SUFFIX, JUDGE_SUFFIX = "+replay", "+judge"
+RUN_PREFIX = "probe-run-"  # of the `trace_id` that a run's calls share
+PADDED_RUN_PREFIX = f"{RUN_PREFIX}pad-"  # of one whose calls pass by agreeing with an earlier reply
 JUDGE_OUTCOME = "judge"  # what `rotwatch judge` records
 _NAMING_OPTIONS = ("host", "port", "dbname", "service", "options", "database", "chdb")
 

@@ -1,4 +1,4 @@
-"""Makes users' text safe to store and to print."""
+"""Makes users' text safe to store and to print, and writes lengths briefly."""
 
 import re
 
@@ -6,6 +6,7 @@ from rotwatch.core.keys import stable_id
 
 MAX_NAME_LENGTH = 500
 
+_STEPS = ((10_000_000, 1_000_000), (1_000_000, 100_000), (10_000, 1000), (1000, 100))
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -33,3 +34,14 @@ def short_tokens(tokens: float) -> str:
         return f"{tokens:.0f}"
     value, suffix = (tokens / 1e3, "k") if tokens < 999_500 else (tokens / 1e6, "M")
     return (f"{value:.1f}".removesuffix(".0") if value < 10 else f"{value:.0f}") + suffix
+
+
+def round_limit(tokens: int) -> int:
+    """Down to the digits that `short_tokens` shows, so that a reader who obeys the figure also obeys the limit."""
+    step = next((step for start, step in _STEPS if tokens >= start), 1)
+    return tokens // step * step
+
+
+def short_limit(tokens: int) -> str:
+    """4,680 is `4.6k`."""
+    return short_tokens(round_limit(tokens))

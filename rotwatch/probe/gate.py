@@ -10,7 +10,7 @@ from rotwatch.analysis.curve import WindowEstimate
 from rotwatch.analysis.findings import Verdict, is_vague_range
 from rotwatch.core.decoding import decode
 from rotwatch.core.errors import InputError
-from rotwatch.core.text import short_tokens
+from rotwatch.core.text import short_limit, short_tokens
 from rotwatch.report.model import SCHEMA
 
 Result = Literal["pass", "fail", "too_little_data"]
@@ -45,9 +45,9 @@ class Measured(NamedTuple):
         if window := self.window:
             high = f"-{short_tokens(window.high)}" if window.high else " or more"
             if is_vague_range(window.low, window.high):
-                return f"somewhere in {short_tokens(window.low)}{high}"
-            return f"{short_tokens(window.tokens)} ({short_tokens(window.low)}{high})"
-        return f"at least {short_tokens(self.known_good)}" if self.known_good else f"not known ({self.verdict})"
+                return f"somewhere in {short_limit(window.low)}{high}"
+            return f"{short_tokens(window.tokens)} ({short_limit(window.low)}{high})"
+        return f"at least {short_limit(self.known_good)}" if self.known_good else f"not known ({self.verdict})"
 
 
 class Windows(NamedTuple):

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from rotwatch.core.clock import now_us
 from rotwatch.core.errors import StoreError
-from rotwatch.core.keys import stable_id
+from rotwatch.core.keys import RUN_PREFIX, stable_id
 from rotwatch.core.types import Call, Exchange
 from rotwatch.probe.failures import FREE, MAX_ATTEMPTS, ErrorKind
 from rotwatch.probe.trials import Trial, TrialPrompt, final_answer
@@ -18,7 +18,6 @@ from rotwatch.store.database import Store
 from rotwatch.store.listing import CallFilter, list_calls
 from rotwatch.store.records import write_records
 
-RUN_PREFIX = "probe-run-"  # of the `trace_id` that a run's calls share
 # On a call that got no answer: the most that it can have cost.
 _BUDGETED = "budgeted_tokens"
 # On a call that is filed under another length than its own: its own.

@@ -71,7 +71,7 @@ def render_results(results: RunResults, style: str, screen: Screen) -> str:
     remarks = [*results.remarks, *_remarks(results.summary)]
     if style != "text":
         notice = " ".join([*(conclusion for conclusion, _ in results.tables), *remarks])
-        return render(results.report, RenderContext(notice=notice), style, screen)
+        return render(results.report, RenderContext(notice=notice, is_run=True), style, screen)
     page = Page(screen)
     page.heading(results.command.capitalize())
     for conclusion, table in results.tables:

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
-from rotwatch.core.keys import stable_id
+from rotwatch.core.keys import RUN_PREFIX, stable_id
 from rotwatch.core.text import short_tokens
 from rotwatch.probe.experiment import ProbeSeries, ProbeTrial
 from rotwatch.probe.gains import Gain, Pair, pair_up, paired_gain
 from rotwatch.probe.prompts import UNPADDED
-from rotwatch.probe.result_store import RUN_PREFIX, ProbeResultStore
+from rotwatch.probe.result_store import ProbeResultStore
 from rotwatch.probe.results import RunResults, RunSummary, report_of
 from rotwatch.probe.run import Run, RunSetup, passed_of
 from rotwatch.probe.search import Graded, next_length

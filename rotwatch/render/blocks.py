@@ -31,3 +31,4 @@ class RenderContext(NamedTuple):
     model: str | None = None
     alerts: Sequence[AlertEvent] = ()  # up to the period's end, in time order
     notice: str | None = None  # said before anything else
+    is_run: bool = False  # the report is of one run's calls, and not of the store

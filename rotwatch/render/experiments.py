@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from rotwatch.analysis.experiments import MIN_UNITS
+from rotwatch.core.text import short_limit
 from rotwatch.render.blocks import Fact, Table
 from rotwatch.render.numbers import count, minute, percent
 from rotwatch.render.spending import dollars
 from rotwatch.render.terminal import Glyphs, Page, Tone
 from rotwatch.report.experiment_model import EffectPoint, Experiment, is_holdout
 from rotwatch.report.experiment_reasons import points
-from rotwatch.report.limits import short_limit
 from rotwatch.report.trimming import is_unconfirmed
 
 MEANINGS = {

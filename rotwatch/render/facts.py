@@ -85,6 +85,8 @@ def _outcome(outcome: OutcomeSummary, group: Group) -> str:
         waiting = count(outcome["waiting"], "run" if outcome["whole_run"] else "call")
         return f'"{outcome["name"]}" ({", ".join(notes)}): none yet, with {waiting} too recent to count.'
     result = f"on {outcome['failed']:,} of" if outcome["kind"] == "event" else f"failed by {outcome['failed']:,} of"
+    if group["audits"] and outcome["name"] == group["outcome"] and group["reason"]["code"] != "few_audits":
+        result = f"once corrected, failed by about {outcome['failed']:,} of"
     rest = [f"{outcome['waiting']:,} too recent to count"] if outcome["waiting"] else []
     if outcome["unmarked"]:
         rest.append(f"{outcome['unmarked']:,} with a value but no pass mark")

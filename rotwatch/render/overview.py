@@ -99,7 +99,7 @@ def method(report: Report) -> str:
 
 def first_steps(report: Report, context: RenderContext) -> list[Step]:
     """For a report with no series."""
-    if report["experiments"]:
+    if report["experiments"] or context.is_run:
         return []
     if _filters(context):
         return [Step("No call matches in these dates. To see every site and model:", _EVERYTHING)]

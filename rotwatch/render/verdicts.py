@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator
 
-from rotwatch.core.text import short_tokens
+from rotwatch.core.text import short_limit, short_tokens
 from rotwatch.render.blocks import Step
 from rotwatch.render.numbers import bin_edge, day, percent, times
 from rotwatch.report.findings import name_unit
-from rotwatch.report.limits import short_limit
 from rotwatch.report.model import (
     CurvePoint,
     Finding,

@@ -7,9 +7,8 @@ import shlex
 from collections.abc import Iterator, Sequence
 
 from rotwatch.analysis.findings import speaks_for_limit
-from rotwatch.core.text import short_tokens
+from rotwatch.core.text import round_limit, short_limit, short_tokens
 from rotwatch.report import snippets
-from rotwatch.report.limits import round_limit, short_limit
 from rotwatch.report.model import Advice, AdviceCode, Group, Trimming, is_vague, limit_of
 from rotwatch.report.trimming import SETTLED
 

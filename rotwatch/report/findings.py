@@ -5,9 +5,8 @@ from typing import overload
 
 from rotwatch.analysis.findings import DATE, EARLIER_FAILURES, SESSION, TAG_PREFIX, TURN, WHO_RATES, Evidence
 from rotwatch.analysis.verdict import Assessment
-from rotwatch.core.text import short_tokens
+from rotwatch.core.text import short_limit, short_tokens
 from rotwatch.core.types import UnitKind
-from rotwatch.report.limits import short_limit
 from rotwatch.report.model import CurvePoint, Finding, Reason
 from rotwatch.store.aggregates.trials import FailureCriterion
 

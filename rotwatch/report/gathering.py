@@ -28,6 +28,7 @@ from rotwatch.store.aggregates.gaps import (
     CutPrompts,
     count_held_out,
     count_kept_prompts,
+    find_padded_replays,
     read_cut_prompts,
     without_server_limits,
 )
@@ -80,6 +81,7 @@ def gather(scope: QueryScope, request: ReportRequest) -> tuple[list[Group], list
     scope = scope.scored_by({series: seen.symptoms_version for series, seen in traffic.items()})
     unsized = [series for series, seen in traffic.items() if seen.states.count(seen.states["sized"] == 0)]
     cut = read_cut_prompts(scope.only(unsized))
+    replays = find_padded_replays(scope.only(series for series in traffic if names[series].source == "probe"))
     is_large = sum(seen.calls for seen in traffic.values()) > MAX_UNSAMPLED
     sample = sample_calls(scope, traffic, _SAMPLE_CALLS) if is_large else scope
     with scope.in_background() as start:
@@ -116,6 +118,7 @@ def gather(scope: QueryScope, request: ReportRequest) -> tuple[list[Group], list
             kept_prompts=kept.result().get(series, 0),
             spent=spent[series],
             cut=cut.get(series, CutPrompts()),
+            is_padded_replay=series in replays,
         )
         for series, seen in traffic.items()
     ]

@@ -43,6 +43,7 @@ from rotwatch.store.aggregates.units import SessionFigures
 from rotwatch.store.rows import STATUSES
 
 _MAX_DROPPED = 10
+_AGREEMENT = "A pass here is agreement with the model's own reply to the bare prompt, which may itself be wrong."
 
 Zone = Literal["start", "middle", "end"]
 # The first and last fifth of each zone whose pass rate may be lower.
@@ -72,6 +73,7 @@ class SeriesData:
     kept_prompts: int
     spent: SeriesUsage
     cut: CutPrompts
+    is_padded_replay: bool
 
 
 def build_group(data: SeriesData) -> Group:
@@ -85,6 +87,10 @@ def build_group(data: SeriesData) -> Group:
     unsized = states.count(states["sized"] == 0)
     if finding["reason"]["code"] in ("no_sizes", "many_unsized") and 2 * data.cut.calls > unsized:
         finding["reason"]["text"] = "The server cut the long prompts short. Raising its context size would settle it."
+    if data.is_padded_replay and criterion:
+        reason = finding["reason"]
+        reason["text"] += f" {_AGREEMENT}"
+        reason["caveat"] = " ".join(filter(None, (reason["caveat"], _AGREEMENT)))
     window = finding["window"]["tokens"] if finding["window"] else None
     past = None if window is None else lengths.share_past(window)
     if past is not None:

@@ -13,7 +13,7 @@ import numpy as np
 from rotwatch.analysis.cells import Array, Lengths
 from rotwatch.analysis.findings import Basis, Evidence, Verdict
 from rotwatch.core.clock import DAY, iso
-from rotwatch.report.limits import short_limit
+from rotwatch.core.text import short_limit
 from rotwatch.report.model import CurvePoint, Finding, LimitStatus, Reason, Standing, Tested, Window, is_vague, limit_of
 from rotwatch.report.trimming import Result, find_trimming
 from rotwatch.store.aggregates.tally import Counts

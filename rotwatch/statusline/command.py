@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from rotwatch.agent_logs.usage import CLAUDE_CODE, CLAUDE_INPUT_KEYS, ContextUsage, get_object, latest_context
 from rotwatch.core.decoding import decode
 from rotwatch.core.errors import InputError
-from rotwatch.core.text import printable, short_tokens
+from rotwatch.core.text import printable, short_limit, short_tokens
 from rotwatch.guard.known import known_verdicts
 from rotwatch.settings import Settings, current
 from rotwatch.store.verdict_snapshot import StoredVerdict
@@ -86,7 +86,7 @@ def read_gauge(context: ContextUsage | None, settings: Settings, site: str | Non
     percent = 100 * context.tokens // limit
     level = next(level for level in (OBSERVED_LEVELS if observed else LEVELS) if percent >= level.from_percent)
     filled = min(percent * _CELLS // 100, _CELLS)
-    line = f"[{'#' * filled}{'-' * (_CELLS - filled)}] {percent}% {used}/{short_tokens(limit)} {printable(kind)}"
+    line = f"[{'#' * filled}{'-' * (_CELLS - filled)}] {percent}% {used}/{short_limit(limit)} {printable(kind)}"
     return Gauge(f"{line} | {level.advice.format(observed)}" if level.advice else line, level.colour)
 
 

@@ -4,6 +4,7 @@ import pytest
 
 from rotwatch.core.clock import DAY
 from rotwatch.core.errors import InputError
+from rotwatch.render.facts import facts
 from rotwatch.settings.model import OutcomeSettings, Settings
 from tests.report.traffic import CLIFF, NOW, Traffic
 from tests.support.records import START
@@ -39,6 +40,12 @@ def test_a_judge_that_fails_good_long_answers_makes_no_rot(sqlite_store):
     rates = [group["period"]["pass_rate"], *(part["pass_rate"] for part in (*group["trend"], *group["splits"]))]
     assert rates == pytest.approx([0.9] * len(rates), abs=0.07)
     assert group["period"]["judged"] == group["judged"] == 1200
+
+
+def test_a_corrected_count_is_not_stated_as_the_judges_own(sqlite_store):
+    report = judged(after=0.9, flips=True).report(sqlite_store, AUDITED)
+    outcomes = dict(facts(report["groups"][0], report))["Outcomes"]
+    assert '"judge" (a rating): once corrected, failed by about' in outcomes
 
 
 def test_a_lenient_judge_hides_no_rot(any_store):

@@ -6,7 +6,7 @@ from itertools import islice
 from statistics import fmean
 from typing import NamedTuple, TypedDict
 
-from rotwatch.core.keys import stable_id
+from rotwatch.core.keys import PADDED_RUN_PREFIX, stable_id
 from rotwatch.core.text import short_tokens
 from rotwatch.core.types import Call, Exchange
 from rotwatch.probe.replay.agreement import Gist, ReplyReader
@@ -97,7 +97,7 @@ class PaddedRun(Run):
         self, setup: RunSetup, source: CallSource, *, pad_to: Sequence[int], samples: int, seed: int, keep: float
     ) -> None:
         """`pad_to` holds the longest length, or else every length."""
-        run = RunId.latest(setup, source, "pad")
+        run = RunId.latest(setup, source, prefix=PADDED_RUN_PREFIX)
         self.calls, self._keep, self._samples = RecordedCalls(source, run, seed), keep, samples
         self._left_out: list[str] = []
         sites = self.calls.whole_by_site().items()
@@ -159,7 +159,6 @@ class PaddedRun(Run):
             not_padded=sum(not self._is_comparable(trial) for trial in whole),
         )
         remarks = [
-            "A pass here is agreement with the model's own bare reply, which may itself be wrong.",
             *(
                 f"On {series.site}, every bare reply said the same, whatever the prompt. If that is a refusal or an "
                 "error, these results say nothing about length."

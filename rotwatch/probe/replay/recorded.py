@@ -9,9 +9,8 @@ from typing import NamedTuple
 from rotwatch import rules
 from rotwatch.core.clock import iso, now_us
 from rotwatch.core.errors import InputError
-from rotwatch.core.keys import hash63, stable_id
+from rotwatch.core.keys import RUN_PREFIX, hash63, stable_id
 from rotwatch.core.types import Call, Exchange, Message
-from rotwatch.probe.result_store import RUN_PREFIX
 from rotwatch.probe.results import RunSummary
 from rotwatch.probe.run import RunSetup
 from rotwatch.probe.wire import is_plain_function, with_paired_ids
@@ -79,9 +78,9 @@ class RunId(NamedTuple):
     is_new: bool = True
 
     @classmethod
-    def latest(cls, setup: RunSetup, source: CallSource, *parts: str) -> "RunId":
+    def latest(cls, setup: RunSetup, source: CallSource, *parts: str, prefix: str = RUN_PREFIX) -> "RunId":
         """The last run of the same command, or else a new one."""
-        prefix = f"{RUN_PREFIX}{stable_id(setup.target.key, setup.model, setup.name, source.key, *parts)}-"
+        prefix += f"{stable_id(setup.target.key, setup.model, setup.name, source.key, *parts)}-"
         last = last_probe_trace(setup.store, prefix)
         return cls(prefix, int(last.removeprefix(prefix)), is_new=False) if last else cls(prefix, now_us())
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import jinja2
 from markupsafe import Markup
 
-from rotwatch.core.text import printable
+from rotwatch.core.text import printable, short_limit
 from rotwatch.core.version import VERSION
 from rotwatch.render import experiments, numbers, overview, spending, tables, verdicts
 from rotwatch.render.blocks import RenderContext
@@ -16,7 +16,6 @@ from rotwatch.render.facts import facts
 from rotwatch.render.html.charts import LINE_STYLES, comparison_chart, curve_chart, heatmap_chart, trend_chart
 from rotwatch.render.html.effect_chart import effect_chart
 from rotwatch.render.text_charts import FEW_CALLS
-from rotwatch.report.limits import short_limit
 from rotwatch.report.model import Group, Report
 from rotwatch.store.alerts.history import AlertEvent
 

@@ -10,12 +10,11 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from rotwatch.core.text import short_tokens
+from rotwatch.core.text import short_limit, short_tokens
 from rotwatch.render.html.svg import COLOURS, drawing, length_axis, panel, position, rate_axis, to_svg
 from rotwatch.render.numbers import percent
 from rotwatch.render.text_charts import FEW_CALLS, axis_floor
 from rotwatch.render.verdicts import headline, rate_name, title, window_size
-from rotwatch.report.limits import short_limit
 from rotwatch.report.model import CurvePoint, Group, HeatmapCell, TrendDay, is_vague
 from rotwatch.store.alerts.history import AlertEvent
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from sqlalchemy import Executable, and_, func, not_, or_, select
 
 from rotwatch.core.clock import DAY, HOUR
+from rotwatch.core.keys import PADDED_RUN_PREFIX
 from rotwatch.core.server_limits import SAME_COUNT, shows_limit
 from rotwatch.core.types import CONTROL
 from rotwatch.store.aggregates.outcome_results import OWN_ID, named_by
@@ -24,6 +25,12 @@ def count_kept_prompts(scope: QueryScope) -> dict[int, int]:
     """By series, the calls that can be replayed."""
     query = select(calls.c.series, func.count()).where(*scope.conditions(), calls.c.kept_as == "whole")
     return {series: int(count) for series, count in scope.fetch(query.group_by(calls.c.series))}
+
+
+def find_padded_replays(scope: QueryScope) -> set[int]:
+    """The series that `replay --pad-to` made."""
+    query = select(calls.c.series).where(*scope.conditions(), calls.c.trace_id.like(f"{PADDED_RUN_PREFIX}%"))
+    return {series for (series,) in scope.fetch(query.distinct())} if scope.series else set()
 
 
 class CutPrompts(NamedTuple):

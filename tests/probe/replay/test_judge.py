@@ -201,3 +201,10 @@ def test_with_no_grade_it_does_not_call_the_store_empty(user_module):
 def test_a_choice_that_matches_nothing_names_the_series_with_text(user_module):
     user_module("def grade(call):\n    return None\n")
     assert "desk / m" in run_cli(*BY_FUNCTION, write([short_call(0)]), "--site", "dsek", status=2).stderr
+
+
+def test_a_run_that_graded_nothing_does_not_say_that_the_store_is_empty(provider):
+    provider.default = "I cannot say."
+    result = run_cli("judge", write(map(short_call, range(2))), *at(provider), "--format", "markdown")
+    assert "Used " in result.stdout
+    assert "No call is stored yet" not in result.stdout

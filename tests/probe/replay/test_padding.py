@@ -27,6 +27,8 @@ def test_the_window_reaches_the_budget_and_the_later_report(provider):
     assert rotwatch.budget("m", "desk").tokens == group["window"]["low"]
     later = {each["source"]: each for each in run_json("report")["groups"]}
     assert (later["probe"]["window"], later["traffic"]["calls"]) == (group["window"], 40)
+    assert "agreement" not in later["traffic"]["reason"]["text"]
+    assert "A pass here is agreement" in run_cli("report", "--format", "markdown").stdout
     # Text is kept here, but not text that mixes users, which `forget` could not reach.
     assert {
         (call["prompt"], call["response"]) for call in cli_lines("calls", "--source", "probe", "--format", "json")

@@ -16,8 +16,8 @@ from tests.support.commands import run_cli
 from tests.support.needs import program
 from tests.support.records import make_call
 
-# A missing glyph or a bad axis is only a warning to matplotlib.
-pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
+# A missing glyph or a bad axis is only a warning to matplotlib. Its older versions use names that pyparsing warns of.
+pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning", "ignore:.* deprecated - use")
 
 SMALLEST_CHART_TEXT = """() => Math.min(...[...document.querySelectorAll("svg text")].map(
     text => parseFloat(getComputedStyle(text).fontSize) * text.ownerSVGElement.getScreenCTM().a))"""

@@ -4,10 +4,9 @@ import math
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from rotwatch.core.errors import InputError
 from rotwatch.core.types import Message, ToolDefinition
 from rotwatch.providers import read_prompt, read_tools, registry
-from rotwatch.providers.fields import Fields, items
+from rotwatch.providers.fields import Fields, fields, items
 from rotwatch.providers.prompts import with_schemas
 from rotwatch.providers.skipped import read_contents
 from rotwatch.settings import Settings, usable
@@ -55,13 +54,14 @@ class Preamble:
     """The system prompt and tool definitions that some APIs take beside the messages."""
 
     def __init__(self, system: object, tools: object, history: object) -> None:
-        if isinstance(system, Iterator) or isinstance(tools, Iterator):
-            raise InputError("system and tools cannot be iterators, which counting would use up; pass a list")
         carried = (read(items(history)) for read in registry.known.instruction_readers)
         system = system or next(filter(None, carried), None)
         self.skipped: list[Fields] = []
         self.messages = read_prompt(system, "system", self.skipped).messages if system else ()
         self.tools = read_tools(with_schemas(tools)) if tools else ()
+        if isinstance(tools, Iterator):
+            # To count them would use them up, so their size is unknown.
+            self.skipped.append(fields(tools))
 
 
 def request_tokens(messages: object, system: object = None, tools: object = None, ratio: float | None = None) -> int:

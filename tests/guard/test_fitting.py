@@ -228,11 +228,14 @@ def test_the_schema_of_a_tool_that_is_an_object_is_counted():
             assert 1000 < rotwatch.fit([HumanMessage("Cabin?")], tools=given_as, budget=500).tokens < 1500
 
 
-def test_tools_in_an_iterator_are_refused_and_left_unread():
-    tools = iter([{"name": "search"}])
-    with pytest.raises(ValueError, match="pass a list"):
-        rotwatch.fit([say("user", 5)], tools=tools)
-    assert next(tools) == {"name": "search"}
+@pytest.mark.parametrize("argument", ["tools", "system"])
+@pytest.mark.parametrize("lazily", [iter, lambda items: (item for item in items)])
+def test_an_iterator_is_left_unread_and_not_said_to_fit(argument, lazily):
+    given, history = lazily(["search"]), [say("user", 5)]
+    fitted = rotwatch.fit(history, **{argument: given})
+    assert (fitted.messages, fitted.fits, "unknown size (1)" in fitted.reason) == (history, False, True)
+    assert rotwatch.route(history, ["small"], **{argument: given}).model == "small"
+    assert next(given) == "search"
 
 
 def test_a_file_in_the_system_prompt_is_not_said_to_fit():

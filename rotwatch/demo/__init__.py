@@ -13,6 +13,7 @@ from rotwatch import settings
 from rotwatch.alerts.check import run_check
 from rotwatch.core import clock
 from rotwatch.core.clock import DAY
+from rotwatch.core.text import round_limit
 from rotwatch.demo.application import TrimOptions
 from rotwatch.demo.models import ROTTING
 from rotwatch.demo.traffic import Simulation
@@ -60,7 +61,7 @@ def tell_story(store: Store, now_us: int) -> Story:
         alerts, noticed = list_firing(store), build_report(store, own, ReportOptions.default(acted))
         with settings.using(own):
             measured = rotwatch.budget(ROTTING, "review")
-        budget = replace(measured, tokens=measured.tokens // 1000 * 1000)
+        budget = replace(measured, tokens=round_limit(measured.tokens))
         tested = None
         for day in range(1, HOLDOUT_DAYS + 1):
             end, trimming = acted + day * DAY, TrimOptions(budget, LASTING_HOLDOUT if tested else FIRST_HOLDOUT)

@@ -57,7 +57,7 @@ def kind_of(status: int | None, body: str) -> ErrorKind:
     """`status` is None for an exception that carries none."""
     if _OUT_OF_CREDIT.search(body) or status in (401, 402, 403, 404, 405, 407) or (status and status < 400):
         return ErrorKind.DENIED
-    # No wait helps a prompt that is too long.
+    # A token limit that asks for a wait is a rate limit, since waiting does not shorten a prompt.
     is_rate = _RATE_LIMIT.search(body) or (_TOO_LONG.search(body) and _WAIT.search(body))
     if status == 429 or (is_rate and not _SURELY_TOO_LONG.search(body)):
         return ErrorKind.OVER_RATE if status == 413 or _LARGER_THAN_RATE.search(body) else ErrorKind.BUSY

@@ -53,7 +53,7 @@ def _answer_blocks(blocks: list[object]) -> list[object]:
 
 
 def _add_hosted_calls(turn: "Turn", extras: Fields) -> None:
-    """Its first form for OpenAI Responses keeps these beside the content."""
+    """With `output_version="v0"`, OpenAI's hosted calls stand beside the content."""
     for item in items(extras.get("tool_outputs")):
         turn.add_content(item)
 

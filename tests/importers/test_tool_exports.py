@@ -331,3 +331,8 @@ def test_where_follows_a_path_and_is_never_ignored(save):
     rows = [{"span": {"kind": kind}, "input_tokens": 5} for kind in ("llm", "tool")]
     assert "Imported 1 call" in run_cli("import", save(rows), "--where", "span.kind=llm").stdout
     assert "--where is for" in run_cli("import", save([generation("g")]), "--where", "id=g", status=2).stderr
+
+
+def test_a_unit_in_place_of_a_cost_is_quoted_as_written(save):
+    result = run_cli("import", save(as_csv([{"input_tokens": 5, "cost": "USD"}])))
+    assert "'USD' is not a number" in result.stderr

@@ -20,9 +20,9 @@ _TYPES = ("GENERATION", "SPAN", "EVENT", "AGENT", "TOOL", "CHAIN", "RETRIEVER", 
 _INPUT = ("input", "input_tokens", "prompt_tokens", "prompt_token_count")
 _OUTPUT = ("output", "output_tokens", "completion_tokens", "candidates_token_count")
 _MARKS = ("traceId", "trace_id", "observations", "bookmarked", "projectId", "project_id")
-_CACHE = re.compile(r"cache|ephemeral", re.IGNORECASE)
+_CACHE = re.compile(r"cache|ephemeral")
 _NO_SHARE = re.compile(rf"{_CACHE.pattern}|priority|cost")
-_CACHE_WRITE = re.compile(r"creat|write|ephemeral", re.IGNORECASE)
+_CACHE_WRITE = re.compile(r"creat|write|ephemeral")
 _LIFETIME = re.compile(r"_(?:5m|1h)(?:_|$)")
 
 
@@ -133,7 +133,7 @@ def _is_share(key: str, prefix: str) -> bool:
 
 def _cache_counts(usage: Json) -> tuple[int | None, int | None]:
     """Those read and those written. Writes may be listed by how long they are kept, with or without their total."""
-    cache = {key: tokens_in(usage, key) or 0 for key in usage if _CACHE.search(key) and "miss" not in key.lower()}
+    cache = {key: tokens_in(usage, key) or 0 for key in usage if _CACHE.search(key) and "miss" not in key}
     read = max((count for key, count in cache.items() if not _CACHE_WRITE.search(key)), default=None)
     writes = [count for key, count in cache.items() if _CACHE_WRITE.search(key)]
     by_lifetime = {found[0].strip("_"): count for key, count in cache.items() if (found := _LIFETIME.search(key))}
